@@ -1,0 +1,1 @@
+"""Finding the field of view and the optic disc."""

@@ -1,0 +1,1 @@
+"""From a table and photographs to records and batches."""

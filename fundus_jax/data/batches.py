@@ -1,0 +1,37 @@
+"""The Grain input pipeline. It only reads and stacks; all image work is done on the device."""
+
+import dataclasses
+import math
+from typing import Any
+
+import grain
+
+# Grain's default buffer of 500 would hold 6 GB of batches at 512 px.
+READ_OPTIONS = grain.ReadOptions(num_threads=2, prefetch_buffer_size=4)
+
+
+@dataclasses.dataclass(frozen=True)
+class Batches:
+    """Every batch is full, so each step is compiled for one shape only."""
+
+    examples: grain.MapDataset[Any]
+    batch_size: int
+
+    @property
+    def count(self) -> int:
+        return len(self.examples)
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return math.ceil(self.count / self.batch_size)
+
+    def in_order(self) -> grain.IterDataset[Any]:
+        """One pass. The last batch is filled up from the start."""
+        batches = self.examples.repeat().batch(self.batch_size)
+        return batches[: self.steps_per_epoch].to_iter_dataset(READ_OPTIONS)
+
+    def shuffled(self, seed: int, first_step: int, last_step: int) -> grain.IterDataset[Any]:
+        """A stretch of the endless, reshuffled stream that belongs to `seed`."""
+        # shuffle(seed=s) would use s + epoch, so that neighbouring seeds shared their orders.
+        batches = self.examples.seed(seed).shuffle().repeat().batch(self.batch_size)
+        return batches[first_step:last_step].to_iter_dataset(READ_OPTIONS)

@@ -1,0 +1,71 @@
+"""Cutting the paper's 30° view out of a photograph."""
+
+import dataclasses
+
+import cv2
+import numpy as np
+from jaxtyping import UInt8
+
+from fundus_jax.anatomy.disc import Disc
+from fundus_jax.anatomy.field import Field
+
+PAPER_DEGREES = 30
+PAPER_DISC_SHARE = 0.23  # the disc's mean diameter in the paper's photographs, over their width
+
+
+@dataclasses.dataclass(frozen=True)
+class Frame:
+    """A square, in pixels of the original. It may reach past the photograph's edges."""
+
+    left: float
+    top: float
+    side: float
+    is_cut: bool = False
+
+    @classmethod
+    def whole(cls, field: Field) -> "Frame":
+        x, y = field.centre
+        return cls(x - field.width / 2, y - field.width / 2, field.width)
+
+    def extract(
+        self, pixels: UInt8[np.ndarray, "height width channels"], reduction: float, size: int
+    ) -> UInt8[np.ndarray, "size size channels"]:
+        """The square at `size` pixels, from a copy that is `reduction` times smaller."""
+        left, top, side = (round(length / reduction) for length in (self.left, self.top, self.side))
+        square = np.zeros((side, side, pixels.shape[2]), np.uint8)
+        part = pixels[max(top, 0) : top + side, max(left, 0) : left + side]
+        square[max(-top, 0) :, max(-left, 0) :][: part.shape[0], : part.shape[1]] = part
+        return cv2.resize(
+            square, (size, size), interpolation=cv2.INTER_AREA if side > size else cv2.INTER_LINEAR
+        )
+
+
+def frame_view(
+    field: Field, disc: Disc, degrees: float, cohort_disc_share: float, size: int
+) -> Frame:
+    """Wider photographs are cut to 30° around the disc, and tighter ones stay whole.
+
+    Where `degrees` is NaN the cohort's median disc gives the scale. The photograph's own disc
+    never does: scaling by it would write the disc's size into every pixel of the periphery.
+    """
+    share = cohort_disc_share / PAPER_DISC_SHARE if np.isnan(degrees) else PAPER_DEGREES / degrees
+    if not share < 1:
+        return Frame.whole(field)
+    side = share * field.width
+    reach = side * (size // 2 + 0.5) / size  # puts the disc on a pixel's centre
+    return Frame(disc.x - reach, disc.y - reach, side, is_cut=True)
+
+
+def crop_parameters(frame: Frame, field: Field, disc: Disc, size: int) -> dict[str, np.ndarray]:
+    """The disc and the field's outline, in pixels of the record."""
+    scale = size / frame.side
+    x, y = frame.left, frame.top
+    camera = scale * np.subtract(field.ellipse, (x, y, 0, 0))
+    view = np.array([0.5, 0.5, 0.5, 0.5] if frame.is_cut else [0.5, 0.5, 1, 1]) * size
+    parameters = {
+        "disc": scale * np.subtract((disc.x, disc.y), (x, y)),
+        "disc_diameter": scale * disc.diameter,
+        "ellipses": [camera, view],
+        "box": np.clip(scale * np.subtract(field.box, (x, y, x, y)), 0, size),
+    }
+    return {name: np.asarray(value, np.float32) for name, value in parameters.items()}

@@ -1,0 +1,158 @@
+"""What a manifest's cells mean: labels, eyes, numbers and paths, as people type them."""
+
+import os
+import unicodedata
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fundus_jax.errors import InputError, first_few
+
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "-")
+WORDS: Mapping[str, Mapping[object, Sequence[str]]] = {
+    "glaucoma": {
+        1.0: ("1", "1.0", "1,0", "yes", "y", "true", "glaucoma", "gon+", "positive"),
+        0.0: (
+            "0",
+            "0.0",
+            "0,0",
+            "no",
+            "n",
+            "false",
+            "normal",
+            "healthy",
+            "gon-",
+            "gon\N{MINUS SIGN}",
+            "negative",
+        ),
+    },
+    "eye": {"right": ("od", "r", "right"), "left": ("os", "l", "left")},
+    "split": {
+        "train": ("train", "training"),
+        "validation": ("validation", "val", "valid"),
+        "test": ("test", "testing"),
+    },
+}
+RANGES = {
+    "vcdr": (0, 1),
+    "field_of_view": (5, 200),
+    "disc_x": (0, 100_000),
+    "disc_y": (0, 100_000),
+    "disc_diameter": (1, 100_000),
+}
+TEXT = ("image", "patient", "age", "sex", "site", "mean_deviation", "disc_mask")
+COLUMNS = (*TEXT, *WORDS, *RANGES)
+
+
+def parse(rows: pd.DataFrame, folder: Path, tasks: Sequence[str]) -> pd.DataFrame:
+    """Every manifest column, with `path`, `mask_path`, and a `reason` where the row cannot be used.
+
+    Paths are relative to `folder`, or to a `folder` column.
+    """
+    if absent := [name for name in ("image", *tasks) if name not in rows]:
+        raise InputError(
+            f"The data has no column '{absent[0]}', which this study needs. If the table calls it "
+            f"something else, name it with --config.data.columns.{absent[0]}=HEADER."
+        )
+    cells = rows.reindex(columns=COLUMNS).astype(str).fillna("")
+    # A label that this study does not use cannot stop it.
+    cells[[label for label in ("glaucoma", "vcdr") if label not in tasks]] = ""
+
+    photos = cells[list(TEXT)].copy()
+    photos["glaucoma"] = _words(cells.glaucoma).astype(float)
+    for name in ("eye", "split"):
+        photos[name] = _words(cells[name]).fillna("").astype(str)
+    for name in RANGES:
+        photos[name] = _numbers(cells[name])
+    _refuse(
+        cells.disc_x + ", " + cells.disc_y,
+        photos.disc_x.isna() != photos.disc_y.isna(),
+        "The disc's centre needs both disc_x and disc_y",
+    )
+
+    folders = rows.get("folder", [folder] * len(rows))
+    photos["path"] = list(map(_path, folders, cells.image))
+    photos["mask_path"] = list(
+        map(_path, folders, cells.disc_mask.mask(_is_missing(cells.disc_mask), ""))
+    )
+    photos["reason"] = ""
+    photos.loc[photos[list(tasks)].isna().all(axis=1), "reason"] = f"no {' or '.join(tasks)} label"
+    photos.loc[photos.image == "", "reason"] = "no file name"
+    if "patient" in rows:
+        _check_patients(photos.patient[photos.reason == ""])
+    else:
+        photos["patient"] = photos.image
+    return photos
+
+
+def _is_missing(cells: pd.Series) -> pd.Series:
+    return cells.str.casefold().isin(MISSING)
+
+
+def _refuse(cells: pd.Series, wrong: pd.Series, problem: str) -> None:
+    if wrong.any():
+        found = first_few(f"'{cell}' in row {row}" for row, cell in cells[wrong].items())
+        raise InputError(f"{problem}. Found {found}.")
+
+
+def _words(cells: pd.Series) -> pd.Series:
+    meanings = WORDS[str(cells.name)]
+    values = cells.str.casefold().map(
+        {word: value for value, words in meanings.items() for word in words}
+    )
+    expected = ", or ".join(
+        "/".join(word for word in words if word.strip("+-").isalnum())
+        for words in meanings.values()
+    )
+    _refuse(
+        cells,
+        values.isna() & ~_is_missing(cells),
+        f"The {cells.name} column takes {expected}, or an empty cell",
+    )
+    return values
+
+
+def _numbers(cells: pd.Series) -> pd.Series:
+    low, high = RANGES[str(cells.name)]
+    if high > 1000:
+        _refuse(
+            cells,
+            cells.str.fullmatch(r"[1-9][.,]\d{3}"),
+            f"Write {cells.name} without a thousands separator",
+        )
+    values = pd.to_numeric(
+        cells.str.replace(",", ".").str.removesuffix("°"), errors="coerce"
+    ).astype(np.float64)
+    _refuse(
+        cells,
+        ~values.between(low, high) & ~_is_missing(cells),
+        f"The {cells.name} column takes numbers from {low} to {high}",
+    )
+    return values
+
+
+def _check_patients(patients: pd.Series) -> None:
+    """A guess here could put one person's eyes on both sides of the split."""
+    _refuse(
+        patients,
+        _is_missing(patients),
+        "Every photograph needs its patient, since the table has a patient column",
+    )
+    plain = patients.str.normalize("NFKC").str.casefold().str.replace(r"\s+", "", regex=True)
+    spellings = patients.groupby(plain).transform("nunique")
+    _refuse(
+        patients,
+        (spellings > 1) & ~patients.duplicated(),
+        "Some patient ids differ only in letter case or spacing; spell each patient one way",
+    )
+
+
+def _path(folder: Path, name: str) -> str:
+    """Tables are typed on Windows, and macOS stores accents as separate characters."""
+    if not name:
+        return ""
+    path = os.path.join(folder, name.replace("\\", "/"))
+    spellings = (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
+    return next((spelling for spelling in spellings if os.path.exists(spelling)), path)

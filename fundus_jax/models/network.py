@@ -1,0 +1,89 @@
+"""A Flax module as a pure function of named arrays, which `vmap`, `grad` and files all take."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import safetensors.numpy
+from flax import nnx
+from jaxtyping import Array, Float
+
+from fundus_jax.errors import InputError, first_few
+from fundus_jax.files import replacing
+
+WEIGHTS_FORMAT = 1
+
+
+class Weights(NamedTuple):
+    parameters: dict[str, Array]  # trained by gradient
+    statistics: dict[str, Array]  # batch normalisation's running averages
+
+
+class Network:
+    def __init__(self, build: Callable[[nnx.Rngs], nnx.Module]):
+        abstract = nnx.eval_shape(lambda: build(nnx.Rngs(0)))
+        self._graph, state = nnx.split(abstract)
+        self._paths = {_name(path): path for path, _ in nnx.to_flat_state(state)}
+        self.shapes = _weights_of(abstract)
+        self.random_weights = jax.jit(
+            lambda seed: _weights_of(build(nnx.Rngs(jax.random.key(seed))))
+        )
+
+    def module(self, weights: Weights) -> nnx.Module:
+        arrays = weights.parameters | weights.statistics
+        state = nnx.from_flat_state({path: arrays[name] for name, path in self._paths.items()})
+        return nnx.merge(self._graph, state)
+
+    def apply(
+        self, weights: Weights, images: Float[Array, "batch height width 3"], training: bool
+    ) -> tuple[Float[Array, "batch ..."], dict[str, Array]]:
+        """Returns the outputs and the updated statistics."""
+        module = self.module(weights)
+        outputs = module(images, training)
+        return outputs, _weights_of(module).statistics
+
+    def weights_from(self, arrays: Mapping[str, Any], source: Path) -> Weights:
+        """Strict in both directions: nothing may be missing, left over or of another shape."""
+        expected = {name: array.shape for part in self.shapes for name, array in part.items()}
+        found = {name: array.shape for name, array in arrays.items()}
+        if wrong := sorted({name for name, _ in expected.items() ^ found.items()}):
+            raise InputError(
+                f"{source} holds another network's weights. These differ: {first_few(wrong, 3)}."
+            )
+        return Weights(
+            *({name: arrays[name].astype(np.float32) for name in part} for part in self.shapes)
+        )
+
+    def load(self, path: Path) -> Weights:
+        return self.weights_from(read_arrays(path), path)
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    try:
+        return safetensors.numpy.load_file(path)
+    except (OSError, safetensors.SafetensorError) as error:
+        raise InputError(f"Cannot read {path} as a safetensors file of weights: {error}") from error
+
+
+def save_weights(weights: Weights, path: Path, notes: Mapping[str, str]) -> None:
+    arrays = {name: np.ascontiguousarray(array) for part in weights for name, array in part.items()}
+    with replacing(path) as scratch:
+        safetensors.numpy.save_file(
+            arrays, scratch, {"format_version": str(WEIGHTS_FORMAT), **notes}
+        )
+
+
+def _name(path: tuple[object, ...]) -> str:
+    return ".".join(map(str, path))
+
+
+def _weights_of(module: nnx.Module) -> Weights:
+    parts = nnx.state(module, nnx.Param, nnx.BatchStat)
+    return Weights(
+        *(
+            {_name(path): leaf.get_value() for path, leaf in nnx.to_flat_state(part)}
+            for part in parts
+        )
+    )

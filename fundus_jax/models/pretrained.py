@@ -1,0 +1,51 @@
+"""ImageNet weights: where to get them, and how PyTorch's names and layouts become ours."""
+
+import re
+from pathlib import Path
+
+import huggingface_hub
+import numpy as np
+
+from fundus_jax.errors import InputError
+from fundus_jax.models.network import Network, Weights, read_arrays
+
+# Applied in order to each of torchvision's names.
+RENAMES = (
+    (r"^conv1\.weight$", "stem.kernel"),
+    (r"^bn1\.", "stem.norm."),
+    (r"^layer(\d)", lambda match: f"stages.{int(match[1]) - 1}"),
+    (r"conv(\d)\.weight$", lambda match: f"layers.{int(match[1]) - 1}.kernel"),
+    (r"bn(\d)\.", lambda match: f"layers.{int(match[1]) - 1}.norm."),
+    (r"downsample\.0\.weight$", "shortcut.kernel"),
+    (r"downsample\.1\.", "shortcut.norm."),
+    (r"norm\.weight$", "norm.scale"),
+    (r"running_", ""),
+)
+UNUSED = re.compile(r"^fc\.|num_batches_tracked$")
+
+
+def download(hub_name: str) -> Path:
+    """Hugging Face keeps a copy, so only the first call needs a network."""
+    try:
+        return Path(huggingface_hub.hf_hub_download(hub_name, "model.safetensors"))
+    except Exception as error:  # the hub's client passes on the errors of several libraries
+        raise InputError(
+            f"Cannot get the ImageNet weights {hub_name} ({type(error).__name__}). Download "
+            f"https://huggingface.co/{hub_name}/resolve/main/model.safetensors on another machine "
+            "and pass --config.model.weights=FILE, or train from scratch with "
+            "--config.model.pretrained=False."
+        ) from error
+
+
+def imagenet_weights(network: Network, path: Path) -> Weights:
+    """Everything but the 1000-class head, which gives way to one output that starts at zero."""
+    heads = {
+        name: head for name, head in network.shapes.parameters.items() if name.startswith("head.")
+    }
+    arrays = {name: np.zeros(head.shape) for name, head in heads.items()}
+    for name, array in read_arrays(path).items():
+        if not UNUSED.search(name):
+            for pattern, replacement in RENAMES:
+                name = re.sub(pattern, replacement, name)
+            arrays[name] = array.transpose(2, 3, 1, 0) if array.ndim == 4 else array
+    return network.weights_from(arrays, path)

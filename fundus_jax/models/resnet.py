@@ -1,0 +1,83 @@
+"""ResNets (He et al. 2016) with the stride on the 3 x 3 layer, as in torchvision."""
+
+import dataclasses
+
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float
+
+from fundus_jax.models.layers import ConvNorm, max_pool
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
+
+
+@dataclasses.dataclass(frozen=True)
+class Architecture:
+    blocks: tuple[int, ...]
+    bottleneck: bool = False
+    width: int = 64
+    hub_name: str | None = None  # where its ImageNet weights are on Hugging Face
+
+
+ARCHITECTURES = {
+    "resnet50": Architecture((3, 4, 6, 3), bottleneck=True, hub_name="timm/resnet50.tv_in1k"),
+    "resnet18": Architecture((2, 2, 2, 2), hub_name="timm/resnet18.tv_in1k"),
+    "tiny": Architecture((1, 1), width=16),  # for the demo and the tests
+}
+
+
+class Block(nnx.Module):
+    def __init__(self, inputs: int, width: int, stride: int, bottleneck: bool, rngs: nnx.Rngs):
+        self.outputs = 4 * width if bottleneck else width
+        if bottleneck:
+            shapes = [(inputs, width, 1, 1), (width, width, 3, stride), (width, self.outputs, 1, 1)]
+        else:
+            shapes = [(inputs, width, 3, stride), (width, width, 3, 1)]
+        self.layers = nnx.List([ConvNorm(*shape, rngs=rngs) for shape in shapes])
+        reshapes = stride != 1 or inputs != self.outputs
+        self.shortcut = ConvNorm(inputs, self.outputs, 1, stride, rngs=rngs) if reshapes else None
+
+    def __call__(
+        self, features: Float[Array, "batch height width inputs"], training: bool
+    ) -> Float[Array, "batch rows columns outputs"]:
+        shortcut = features if self.shortcut is None else self.shortcut(features, training)
+        for layer in self.layers[:-1]:
+            features = nnx.relu(layer(features, training))
+        return nnx.relu(self.layers[-1](features, training) + shortcut)
+
+
+class ResNet(nnx.Module):
+    """Global average pooling and one output: a logit, or a standardised measurement."""
+
+    def __init__(self, architecture: Architecture, rngs: nnx.Rngs):
+        channels = architecture.width
+        self.stem = ConvNorm(3, channels, 7, 2, rngs=rngs)
+        self.stages: nnx.List[nnx.List[Block]] = nnx.List()
+        for stage, count in enumerate(architecture.blocks):
+            self.stages.append(nnx.List())
+            for index in range(count):
+                stride = 2 if stage > 0 and index == 0 else 1
+                block = Block(
+                    channels, architecture.width << stage, stride, architecture.bottleneck, rngs
+                )
+                self.stages[stage].append(block)
+                channels = block.outputs
+        # A random head's first, large gradients would spoil the pretrained features.
+        self.head = nnx.Linear(channels, 1, kernel_init=nnx.initializers.zeros, rngs=rngs)
+
+    def features(
+        self, images: Float[Array, "batch height width 3"], training: bool
+    ) -> Float[Array, "batch channels"]:
+        """Takes RGB in 0 to 1."""
+        images = (images - jnp.array(IMAGENET_MEAN)) / jnp.array(IMAGENET_DEVIATION)
+        features = nnx.relu(max_pool(self.stem(images, training)))
+        for stage in self.stages:
+            for block in stage:
+                features = block(features, training)
+        return features.mean(axis=(1, 2), dtype=jnp.float32)
+
+    def __call__(
+        self, images: Float[Array, "batch height width 3"], training: bool
+    ) -> Float[Array, " batch"]:
+        return self.head(self.features(images, training))[:, 0]

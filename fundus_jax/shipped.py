@@ -1,0 +1,27 @@
+"""Loading configs/ and data_builders/: beside the package in a checkout, inside it if installed."""
+
+import importlib.util
+import sys
+from pathlib import Path
+from types import ModuleType
+
+from fundus_jax.errors import InputError
+
+PACKAGE = Path(__file__).parent
+
+
+def load(folder: str, name: str) -> ModuleType:
+    """`name` is the path of the user's own file, or names one that ships in `folder`."""
+    shipped = PACKAGE / folder if (PACKAGE / folder).is_dir() else PACKAGE.parent / folder
+    path = Path(name).expanduser()
+    if not (path.suffix == ".py" and path.is_file()) and path.parent in (Path(), Path(folder)):
+        path = shipped / f"{path.name.removesuffix('.py')}.py"
+    spec = importlib.util.spec_from_file_location(f"fundus_jax_{folder}_{path.stem}", path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        names = ", ".join(sorted(file.stem for file in shipped.glob("*.py")))
+        raise InputError(
+            f"Cannot find {name}. Give the path of a Python file, or one of {folder}/: {names}."
+        )
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

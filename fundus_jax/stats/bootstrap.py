@@ -1,0 +1,67 @@
+"""Percentile intervals from resampling patients, whose photographs are not independent."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Float, Int
+
+from fundus_jax.stats.kernels import Figures
+
+CHUNK = 250  # resamples at a time, which bounds memory and keeps the counts in the cache
+
+PerModel = Float[np.ndarray, " models"]
+
+
+class Estimate(NamedTuple):
+    value: PerModel
+    ci_low: PerModel
+    ci_high: PerModel
+
+
+def resample_counts(
+    patients: int, resamples: int, seed: int
+) -> Iterator[Float[np.ndarray, "patients chunk"]]:
+    """How often each patient is drawn. The last chunk may hold more columns than are asked for."""
+    random = np.random.default_rng(seed)
+    for _ in range(0, resamples, CHUNK):
+        cells = random.integers(patients, size=(patients, CHUNK)) * CHUNK + np.arange(CHUNK)
+        yield (
+            np.bincount(cells.ravel(), minlength=cells.size).reshape(cells.shape).astype(np.float64)
+        )
+
+
+def bootstrap(
+    kernel: Callable[..., Figures],
+    labels: Float[np.ndarray, " cases"],
+    predictions: Float[np.ndarray, "models cases"],
+    patients: Int[np.ndarray, " cases"],
+    resamples: int,
+    seed: int,
+) -> dict[str, Estimate]:
+    """Each of the kernel's metrics with its 95% interval. All models see the same resamples.
+
+    `patients` numbers them from 0. A resample on which a metric is undefined is left out.
+    """
+    count = int(patients.max()) + 1
+    # Counts of pairs outgrow float32, and TPUs have no float64.
+    with jax.enable_x64(True), jax.default_device(jax.local_devices(backend="cpu")[0]):
+        cases = jax.device_put(
+            (labels.astype(np.float64), predictions.astype(np.float64), patients)
+        )
+        compiled = jax.jit(kernel)
+        values = jax.device_get(
+            compiled(*cases, np.ones((count, CHUNK)))
+        )  # the same shape: one compilation
+        chunks = [
+            jax.device_get(compiled(*cases, counts))
+            for counts in resample_counts(count, resamples, seed)
+        ]
+    estimates = {}
+    for metric, value in values.items():
+        draws = np.concatenate([chunk[metric] for chunk in chunks], axis=1)[:, :resamples]
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # all NaN stays NaN
+            estimates[metric] = Estimate(value[:, 0], *np.nanpercentile(draws, [2.5, 97.5], axis=1))
+    return estimates

@@ -1,0 +1,1 @@
+"""Settings, the list of members, the run's folder and the order of the stages."""

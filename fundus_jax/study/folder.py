@@ -1,0 +1,97 @@
+"""The run's folder: where each file lies, and the guard against mixing two studies."""
+
+import contextlib
+import dataclasses
+import importlib.metadata
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+from ml_collections import ConfigDict
+
+from fundus_jax.errors import InputError
+from fundus_jax.files import replacing
+from fundus_jax.study.settings import flatten
+
+RUN_FORMAT = 1
+# These change no trained model. The data is compared by its fingerprint and not by its path.
+FREE_SETTINGS = (
+    "tasks",
+    "data.",
+    "sweep.",
+    "bootstrap.",
+    "train.members_per_device",
+    "train.checkpoint_seconds",
+)
+LIBRARIES = ("jax", "flax", "optax", "grain", "numpy")
+
+
+@dataclasses.dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    def __truediv__(self, name: str) -> Path:
+        return self.path / name
+
+    def model(self, name: str) -> Path:
+        return self.path / "models" / name
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = filelock.FileLock(self / ".lock").acquire(blocking=False)
+        except filelock.Timeout as error:
+            raise InputError(
+                f"Another command is running in {self.path}. Wait, or choose another --workdir."
+            ) from error
+        with lock:
+            yield
+
+    def check(self, config: ConfigDict, fingerprint: str | None = None) -> None:
+        """Once a model has been saved, refuses settings or data that it was not trained with."""
+        stored = self._stored()
+        if not stored or not any(
+            any(self.path.glob(f"models/*/{saved}")) for saved in ("*.safetensors", "checkpoints/*")
+        ):
+            return
+        old, new = flatten(stored["config"]), flatten(config.to_dict())
+        changes = [
+            f"{key} was {old[key]!r} and is now {new[key]!r}"
+            for key in old
+            if not key.startswith(FREE_SETTINGS) and old[key] != new[key]
+        ]
+        if fingerprint not in (None, stored["data_fingerprint"]):
+            changes.append("the data changed (its rows, labels or files)")
+        if changes:
+            raise InputError(
+                f"{self.path} holds models of another study: {'; '.join(changes)}. "
+                "Choose another --workdir."
+            )
+
+    def claim(self, config: ConfigDict, fingerprint: str) -> None:
+        """Checks, then writes config.json."""
+        self.check(config, fingerprint)
+        record = {
+            "format_version": RUN_FORMAT,
+            "synthetic": not config.data.path,
+            "data_fingerprint": fingerprint,
+            "config": config.to_dict(),
+            "versions": {name: importlib.metadata.version(name) for name in LIBRARIES},
+        }
+        with replacing(self / "config.json") as scratch:
+            scratch.write_text(json.dumps(record, indent=2) + "\n")
+
+    def _stored(self) -> dict[str, Any]:
+        path = self / "config.json"
+        if not path.exists():
+            return {}
+        with contextlib.suppress(ValueError, KeyError, TypeError):
+            stored = json.loads(path.read_text())
+            if stored["format_version"] <= RUN_FORMAT:
+                return stored
+        raise InputError(
+            f"{path} belongs to another program or to a newer fundus_jax. Choose another --workdir."
+        )

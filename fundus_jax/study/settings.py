@@ -1,0 +1,214 @@
+"""Every setting, its default and its check. docs/settings.md describes them."""
+
+import ast
+import difflib
+import math
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from fundus_jax import shipped
+from fundus_jax.errors import InputError
+
+STAGES = ("plan", "prepare", "train", "evaluate", "report")
+TASKS = ("glaucoma", "vcdr")
+MODELS = ("resnet50", "resnet18", "tiny")
+COLUMNS = (
+    *(
+        "image",
+        "glaucoma",
+        "vcdr",
+        "patient",
+        "eye",
+        "age",
+        "sex",
+        "site",
+        "mean_deviation",
+        "field_of_view",
+    ),
+    *("disc_x", "disc_y", "disc_diameter", "disc_mask", "split"),
+)
+
+
+def defaults() -> ConfigDict:
+    """Hemelings' values wherever the paper gives one."""
+    return ConfigDict(
+        {
+            "tasks": ("glaucoma",),
+            "protocol": "sealed",
+            "image_size": 512,
+            "seed": 0,
+            "data": {
+                "path": "",
+                "source": "manifest",
+                "columns": dict.fromkeys(COLUMNS, ""),
+                "synthetic_patients": 200,
+            },
+            "model": {"name": "resnet50", "pretrained": True, "weights": ""},
+            "train": {
+                "epochs": 50,
+                "batch_size": 16,
+                "learning_rate": 1e-4,
+                "plateau_factor": 0.75,
+                "plateau_epochs": 10,
+                "members_per_device": 0,
+                "checkpoint_seconds": 120.0,
+            },
+            "sweep": {
+                "onh": (10, 20, 30, 40, 50, 60),
+                "periphery": (1, 2.5, 5, 10, 20, 30, 40, 50, 60),
+                "seeds": 3,
+                "vcdr_seeds": 0,
+            },
+            "bootstrap": {"resamples": 5000},
+        }
+    ).lock()
+
+
+# Without data these replace the defaults, so that all 64 models train in minutes on a laptop.
+DEMO_SIZE = {"image_size": 64, "train.epochs": 10}
+DEMO_NETWORK = {"model.name": "tiny", "model.pretrained": False, "train.learning_rate": 3e-3}
+
+Check = tuple[Callable[[Any], bool], str]
+
+
+def _between(low: float, high: float) -> Check:
+    return lambda value: low <= value <= high, f"from {low} to {high}"
+
+
+def _one_of(*choices: str) -> Check:
+    return lambda value: value in choices, f"one of {', '.join(choices)}"
+
+
+def _distinct(allowed: Callable[[Any], bool], values: tuple[Any, ...]) -> bool:
+    return all(map(allowed, values)) and len(set(values)) == len(values)
+
+
+_DIAMETERS: Check = (
+    lambda values: _distinct(
+        lambda value: type(value) in (int, float) and 0 < value <= 100, values
+    ),
+    "different diameters in percent, above 0 and at most 100, such as '(10,20)', or '()' for none",
+)
+CHECKS: Mapping[str, Check] = {
+    "tasks": (
+        lambda values: bool(values) and _distinct(TASKS.__contains__, values),
+        "glaucoma, vcdr or both",
+    ),
+    "protocol": _one_of("sealed", "paper"),
+    "image_size": _between(32, 2048),
+    "seed": _between(0, 2**32 - 1),
+    "data.synthetic_patients": _between(10, 100_000),
+    "model.name": _one_of(*MODELS),
+    "train.epochs": _between(1, 10_000),
+    "train.batch_size": _between(2, 4096),  # batch normalisation needs two
+    "train.learning_rate": _between(1e-9, 1),
+    "train.plateau_factor": _between(0.01, 1),
+    "train.plateau_epochs": _between(1, 10_000),
+    "train.members_per_device": _between(0, 1000),
+    "train.checkpoint_seconds": _between(0, math.inf),
+    "sweep.onh": _DIAMETERS,
+    "sweep.periphery": _DIAMETERS,
+    "sweep.seeds": _between(1, 100),
+    "sweep.vcdr_seeds": _between(0, 100),
+    "bootstrap.resamples": _between(100, 1_000_000),
+}
+
+
+def from_words(words: str, meanings: Mapping[str, Mapping[str, Any]]) -> ConfigDict:
+    """The defaults, changed by each word of a config's argument, such as `glaucoma,quick`."""
+    chosen = [word.strip() for word in words.split(",")]
+    if unknown := [word for word in chosen if word not in meanings]:
+        raise InputError(
+            f"The config has no word '{unknown[0]}'. Its words are {', '.join(meanings)}."
+        )
+    if len(tasks := [word for word in chosen if "tasks" in meanings[word]]) > 1:
+        raise InputError(f"The config takes only one of {' and '.join(tasks)}.")
+    config = defaults()
+    for word in chosen:
+        config.update_from_flattened_dict(meanings[word])
+    return config
+
+
+def dataset_name(config: ConfigDict) -> str:
+    return Path(config.data.path).absolute().stem if config.data.path else "synthetic"
+
+
+def load(name: str, overrides: Mapping[str, str]) -> ConfigDict:
+    """Reads a config such as `configs/roar.py:glaucoma,quick`, overrides it and checks it."""
+    file, colon, words = name.partition(".py:")
+    module = shipped.load("configs", f"{file}.py" if colon else name)
+    if not hasattr(module, "get_config"):
+        raise InputError(f"{name} has no get_config function.")
+    config = module.get_config(words) if words else module.get_config()
+    known = flatten(defaults().to_dict())
+    for key, text in overrides.items():
+        if key not in known:
+            guesses = [
+                name for name in known if name.endswith(f".{key}")
+            ] or difflib.get_close_matches(key, known, n=1)
+            hint = f"Did you mean {guesses[0]}?" if guesses else "docs/settings.md lists them."
+            raise InputError(f"There is no setting {key}. {hint}")
+        config.update_from_flattened_dict({key: _parse(key, text, known[key])})
+    if "data.path" in overrides and not config.data.path:
+        raise InputError(
+            "data.path is empty. Name a table or a folder, or leave it out for synthetic data."
+        )
+    if not config.data.path:
+        current = flatten(config.to_dict())
+        untouched = {key for key in known if key not in overrides and current[key] == known[key]}
+        demo = DEMO_SIZE | (
+            DEMO_NETWORK
+            if {"model.name", "model.weights"} <= untouched and "model.pretrained" not in overrides
+            else {}
+        )
+        config.update_from_flattened_dict(
+            {key: value for key, value in demo.items() if key in untouched}
+        )
+    check(config)
+    return config
+
+
+def check(config: ConfigDict) -> None:
+    values = flatten(config.to_dict())
+    for key, (allows, expected) in CHECKS.items():
+        if not allows(values[key]):
+            raise InputError(f"{key} must be {expected}, and is {values[key]!r}.")
+    if config.model.weights and not config.model.pretrained:
+        raise InputError(
+            "model.weights names a file, but model.pretrained is False. Drop one of them."
+        )
+    if not config.data.path and (
+        config.data.source != "manifest" or any(config.data.columns.values())
+    ):
+        raise InputError(
+            "data.source and data.columns describe data, but there is none. Set --config.data.path."
+        )
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        flat |= (
+            flatten(value, f"{prefix}{key}.")
+            if isinstance(value, Mapping)
+            else {prefix + key: value}
+        )
+    return flat
+
+
+def _parse(key: str, text: str, default: object) -> object:
+    """The default's type says how to read the text."""
+    try:
+        if isinstance(default, bool):
+            return {"true": True, "1": True, "false": False, "0": False}[text.lower()]
+        if isinstance(default, tuple):
+            items = [item.strip(" '\"") for item in text.strip("()[] ").split(",") if item.strip()]
+            return tuple(items if isinstance(default[0], str) else map(ast.literal_eval, items))
+        return type(default)(text)  # type: ignore[call-arg]
+    except (KeyError, ValueError, SyntaxError) as error:
+        raise InputError(
+            f"{key} takes a value like {default!r}, and cannot be {text!r}."
+        ) from error

@@ -1,0 +1,85 @@
+"""The training stage: every member that is not finished, group by group."""
+
+import json
+from collections.abc import Callable, Sequence
+
+import tqdm
+
+from fundus_jax.models.network import Weights
+from fundus_jax.study import plan
+from fundus_jax.study.experiment import Experiment
+from fundus_jax.study.folder import RunFolder
+from fundus_jax.study.members import Member
+from fundus_jax.training import checkpoints, loop
+from fundus_jax.training.step import Plateau
+from fundus_jax.views.crop import Mask
+
+BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left{postfix}"
+
+
+def train_members(
+    experiment: Experiment,
+    members: Sequence[Member],
+    weights: Callable[[int], Weights],
+    folder: RunFolder,
+    dataset: str,
+) -> None:
+    config, train = experiment.config, experiment.config.train
+    plateau = Plateau(train.plateau_factor, train.plateau_epochs)
+    schedule = loop.Schedule(train.epochs, train.learning_rate, plateau, train.checkpoint_seconds)
+    training, validation = experiment.batches(["train"]), experiment.batches(["validation"])
+    steps = train.epochs * training.steps_per_epoch
+    done = {member: checkpoints.saved_step(folder.model(member.name)) for member in members}
+    for member, step in done.items():
+        if step:
+            print(f"Resuming {member.name} at step {step} of {steps}.")
+
+    def window(member: Member) -> int:
+        return plan.window(config, member.crop)
+
+    def trainee(member: Member) -> loop.Trainee:
+        inputs = {
+            "model": config.model.name,
+            "image_size": config.image_size,
+            "protocol": config.protocol,
+        }
+        outputs = {"target_mean": experiment.mean, "target_deviation": experiment.deviation}
+        notes = {
+            "member": json.dumps({**member.columns(), "dataset": dataset}),
+            "preprocessing": json.dumps(inputs | outputs),
+        }
+        return loop.Trainee(
+            folder.model(member.name), Mask.of(member.crop.policy, member.crop.diameter), notes
+        )
+
+    # The bar counts arithmetic, as a step on a small window is far quicker than one on a frame.
+    work = {member: round(plan.step_operations(config, window(member))) for member in members}
+    total = sum((steps - done[member]) * work[member] for member in members)
+    with tqdm.tqdm(
+        desc=f"Training {len(members)} {experiment.task} models",
+        total=total,
+        bar_format=BAR,
+        smoothing=0,
+        mininterval=1,
+    ) as bar:
+        # A group shares its batches, so its members have one seed and stand at one step.
+        for side, group in experiment.groups(
+            members, window, shared=lambda member: (member.seed, done[member])
+        ):
+
+            def on_step(loss: float, group: Sequence[Member] = group) -> None:
+                bar.set_postfix_str(f"{group[0].name}, loss {loss:.3f}", refresh=False)
+                bar.update(len(group) * work[group[0]])
+
+            seed = group[0].random_seed(config.seed)
+            trainees = [trainee(member) for member in group]
+            loop.train_group(
+                experiment.learner(side),
+                trainees,
+                weights(seed),
+                seed,
+                training,
+                validation,
+                schedule,
+                on_step,
+            )

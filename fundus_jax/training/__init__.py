@@ -1,0 +1,1 @@
+"""One trainer: the step, the ensemble, the loop and its checkpoints."""

@@ -1,0 +1,83 @@
+"""Running one model's step for a group of members. This module alone knows about devices."""
+
+import functools
+import math
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding
+from jax.sharding import PartitionSpec as P
+from jaxtyping import Float, PyTree
+
+from fundus_jax.training.step import Batch, Learner, predict_step
+
+MEMBER = "member"
+
+
+def group_size(member_bytes: float, members_per_device: int = 0) -> int:
+    """How many members train at once: as many as fit, unless `members_per_device` says."""
+    devices = jax.local_devices()
+    if not members_per_device:
+        if devices[0].platform == "cpu":
+            members_per_device = 1  # one member keeps all cores busy, and vmap slows its products
+        else:
+            usable = 0.8 * devices[0].memory_stats()["bytes_limit"]
+            members_per_device = max(1, int(usable / member_bytes))
+    return members_per_device * len(devices)
+
+
+class Ensemble:
+    """Members stacked along a leading axis, which is spread over the devices."""
+
+    def __init__(self, members: int):
+        self.members = members
+        per_device = math.ceil(members / jax.local_device_count())
+        devices = jax.local_devices()[: math.ceil(members / per_device)]
+        self._slots = per_device * len(devices)
+        self._mesh = Mesh(np.array(devices), (MEMBER,))
+
+    def stack(self, trees: Sequence[PyTree]) -> PyTree:
+        """Spare slots repeat the last member, and their results are never read."""
+        padded = [*trees, *[trees[-1]] * (self._slots - self.members)]
+        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *padded)
+        return jax.device_put(stacked, NamedSharding(self._mesh, P(MEMBER)))
+
+    def unstack(self, tree: PyTree) -> list[PyTree]:
+        on_host = jax.device_get(tree)
+        return [jax.tree.map(lambda leaf, i=i: leaf[i], on_host) for i in range(self.members)]
+
+    def lift(
+        self, step: Callable[..., Any], constants: Hashable, donate: bool = False
+    ) -> Callable[..., Any]:
+        """Turns `step(constants, member, *shared)` into `lifted(members, *shared)`."""
+        return _lift(step, constants, self._mesh, donate)
+
+    def predict(
+        self, learner: Learner, members: PyTree, batches: Iterable[Batch], count: int
+    ) -> tuple[Float[np.ndarray, "members count ..."], Float[np.ndarray, "members count"]]:
+        """Outputs and losses for stacked (weights, variant) on the first `count` photographs."""
+        step = self.lift(predict_step, learner)
+        results = [jax.device_get(step(members, batch)) for batch in batches]
+        outputs, losses = (
+            np.concatenate(part, axis=1)[: self.members, :count]
+            for part in zip(*results, strict=True)
+        )
+        return outputs, losses
+
+
+@functools.cache  # groups of one shape share a compiled program
+def _lift(
+    step: Callable[..., Any], constants: Hashable, mesh: Mesh, donate: bool
+) -> Callable[..., Any]:
+    def on_one_device(members: PyTree, shared: PyTree) -> PyTree:
+        return jax.vmap(lambda member: step(constants, member, *shared))(members)
+
+    # Under plain jit a sharded member axis costs all-gathers; under shard_map nothing is exchanged.
+    sharded = jax.shard_map(
+        on_one_device, mesh=mesh, in_specs=(P(MEMBER), P()), out_specs=P(MEMBER), check_vma=False
+    )
+    return jax.jit(
+        lambda members, *shared: sharded(members, shared), donate_argnums=(0,) if donate else ()
+    )

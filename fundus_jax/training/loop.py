@@ -1,0 +1,131 @@
+"""The epochs of one group: steps, validation, curves, checkpoints and the best weights."""
+
+import contextlib
+import dataclasses
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+import jax
+import numpy as np
+import pandas as pd
+import tensorboardX
+from jaxtyping import PyTree
+
+from fundus_jax.errors import InputError
+from fundus_jax.models.network import Weights, save_weights
+from fundus_jax.training import checkpoints
+from fundus_jax.training.ensemble import Ensemble
+from fundus_jax.training.step import (
+    HISTORY,
+    Batch,
+    Learner,
+    Plateau,
+    State,
+    end_epoch,
+    initial_state,
+    train_step,
+)
+
+WEIGHTS_FILE = "weights.safetensors"
+
+
+class Batches(Protocol):
+    @property
+    def count(self) -> int: ...
+    @property
+    def steps_per_epoch(self) -> int: ...
+    def in_order(self) -> Iterable[Batch]: ...
+    def shuffled(self, seed: int, first_step: int, last_step: int) -> Iterable[Batch]: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class Schedule:
+    epochs: int
+    learning_rate: float
+    plateau: Plateau
+    checkpoint_seconds: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Trainee:
+    folder: Path
+    variant: PyTree
+    notes: Mapping[str, str]  # stored with its weights
+
+
+def is_trained(folder: Path) -> bool:
+    return (folder / WEIGHTS_FILE).exists()
+
+
+def train_group(
+    learner: Learner,
+    trainees: Sequence[Trainee],
+    weights: Weights,
+    seed: int,
+    training: Batches,
+    validation: Batches,
+    schedule: Schedule,
+    on_step: Callable[[float], object],
+) -> None:
+    """Trains members that start from `weights` and stand at the same step, on the same batches."""
+    first_step = checkpoints.saved_step(trainees[0].folder)
+    ensemble = Ensemble(len(trainees))
+
+    def starting_state(trainee: Trainee) -> State:
+        state = initial_state(
+            weights, trainee.variant, seed, schedule.learning_rate, schedule.epochs
+        )
+        return checkpoints.restore(trainee.folder, first_step, state) if first_step else state
+
+    state = ensemble.stack([starting_state(trainee) for trainee in trainees])
+    take_step = ensemble.lift(train_step, learner, donate=True)
+    close_epoch = ensemble.lift(end_epoch, schedule.plateau, donate=True)
+    steps = training.steps_per_epoch
+    batches = training.shuffled(seed, first_step, schedule.epochs * steps)
+    saved_at, previous_losses = time.monotonic(), np.zeros(1)
+
+    with contextlib.ExitStack() as stack:
+        writers = [
+            stack.enter_context(
+                tensorboardX.SummaryWriter(str(trainee.folder), purge_step=first_step // steps + 1)
+            )
+            for trainee in trainees
+        ]
+        for step, batch in enumerate(batches, start=first_step + 1):
+            state, losses = take_step(state, batch, step)
+            # Waiting for the step before this one keeps the device busy and the queue short.
+            on_step(float(np.mean(jax.device_get(previous_losses))))
+            previous_losses = losses
+
+            if step % steps == 0:
+                epoch = step // steps - 1
+                members = (state.weights, state.variant)
+                _, validation_losses = ensemble.predict(
+                    learner, members, validation.in_order(), validation.count
+                )
+                state = state._replace(
+                    validation_loss=ensemble.stack(validation_losses.mean(axis=1))
+                )
+                state = close_epoch(state, epoch, steps)
+                for writer, history in zip(writers, ensemble.unstack(state.history), strict=True):
+                    for name, value in zip(HISTORY, history[epoch], strict=True):
+                        writer.add_scalar(name, value, epoch + 1)
+
+            if time.monotonic() - saved_at >= schedule.checkpoint_seconds:
+                for trainee, member_state in zip(trainees, ensemble.unstack(state), strict=True):
+                    checkpoints.save(trainee.folder, step, member_state)
+                saved_at = time.monotonic()
+
+    results = ensemble.unstack((state.best_weights, state.best_loss, state.history))
+    for trainee, (best_weights, best_loss, history) in zip(trainees, results, strict=True):
+        if not np.isfinite(best_loss):
+            raise InputError(
+                f"{trainee.folder.name} never had a finite validation loss. "
+                "Lower train.learning_rate, in another --workdir."
+            )
+        epochs = pd.RangeIndex(1, schedule.epochs + 1, name="epoch")
+        pd.DataFrame(history, epochs, HISTORY).to_csv(trainee.folder / "history.csv")
+        save_weights(best_weights, trainee.folder / WEIGHTS_FILE, trainee.notes)
+        checkpoints.remove(trainee.folder)

@@ -1,0 +1,1 @@
+"""On the device: what one member sees of a photograph."""

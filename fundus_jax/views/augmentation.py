@@ -1,0 +1,58 @@
+"""Hemelings' augmentations. The paper names them and gives no strengths, so those are ours.
+
+Lengths are fractions of the frame's width and places are measured from the disc, so a window
+is treated as the same pixels of a whole frame would be.
+"""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from fundus_jax.views.geometry import Grid
+
+ELASTIC_SPACING = 0.25
+ELASTIC_DEVIATION = 0.008
+BRIGHTNESS_SHIFT = 0.1
+CUTOUT_SIDE = 0.15
+
+Layers = Float[Array, "window window 4"]  # RGB, then 1 where the pixel is visible
+
+
+def augment(
+    layers: Layers, from_disc: Grid, size: int, key: PRNGKeyArray
+) -> Float[Array, "window window 3"]:
+    elastic_key, other_key = jax.random.split(key)
+    shift, cutout_x, cutout_y, mirror = jax.random.uniform(other_key, (4,), minval=-1, maxval=1)
+    layers = deform(layers, from_disc, size, elastic_key)
+    # Only visible pixels brighten: what is hidden stays black.
+    image = jnp.clip(layers[..., :3] + BRIGHTNESS_SHIFT * shift * layers[..., 3:], 0, 1)
+    across = abs(from_disc.x - cutout_x / 2) < CUTOUT_SIDE / 2
+    down = abs(from_disc.y - cutout_y / 2) < CUTOUT_SIDE / 2
+    image = jnp.where((down[:, None] & across)[..., None], 0, image)
+    return jnp.where(mirror > 0, image[:, ::-1], image)
+
+
+def deform(layers: Layers, from_disc: Grid, size: int, key: PRNGKeyArray) -> Layers:
+    """Moves pixels along a smooth random field that leaves the disc's centre in place."""
+    knots = jnp.arange(-1, 1 + ELASTIC_SPACING, ELASTIC_SPACING)
+    pulls = size * ELASTIC_DEVIATION * jax.random.normal(key, (2, len(knots), len(knots)))
+
+    def field(grid: Grid) -> Float[Array, "2 rows columns"]:
+        across, down = (
+            jnp.exp(-(((axis[:, None] - knots) / ELASTIC_SPACING) ** 2)) for axis in grid
+        )
+        return jnp.einsum("yi,dij,xj->dyx", down, pulls, across)
+
+    displacement = field(from_disc) - field(Grid(jnp.zeros(1), jnp.zeros(1)))
+    return resample(layers, jnp.indices(layers.shape[:2]) + displacement)
+
+
+def resample(
+    image: Float[Array, "height width channels"], places: Float[Array, "2 rows columns"]
+) -> Float[Array, "rows columns channels"]:
+    """Bilinear samples at (row, column) places, black outside the image."""
+
+    def one_channel(channel: Float[Array, "height width"]) -> Float[Array, "rows columns"]:
+        return jax.scipy.ndimage.map_coordinates(channel, list(places), order=1)
+
+    return jax.vmap(one_channel, in_axes=2, out_axes=2)(image)

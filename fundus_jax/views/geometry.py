@@ -1,0 +1,42 @@
+"""Which pixels a member may see. Pixel i covers i to i + 1, and points are (x, y)."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+# The paper's clipping circle lies 10 of 1444 pixels inside the field of view.
+CLIPPING_MARGIN = 10 / 1444
+
+
+class Grid(NamedTuple):
+    """The centres of a square of pixels, in the frame's coordinates."""
+
+    x: Float[Array, " window"]
+    y: Float[Array, " window"]
+
+    def within(
+        self, centre: Float[Array, " 2"], radii: Float[Array, " 2"]
+    ) -> Bool[Array, "window window"]:
+        across, down = (self.x - centre[0]) * radii[1], (self.y - centre[1]) * radii[0]
+        return across[None, :] ** 2 + down[:, None] ** 2 < (radii[0] * radii[1]) ** 2
+
+
+def inside_field(
+    grid: Grid, ellipses: Float[Array, "ellipses 4"], box: Float[Array, " 4"], size: int
+) -> Bool[Array, "window window"]:
+    """Inside each (x, y, radius across, radius down) and the (left, top, right, bottom) box."""
+    margin = CLIPPING_MARGIN * size
+    across = (grid.x > box[0] + margin) & (grid.x < box[2] - margin)
+    down = (grid.y > box[1] + margin) & (grid.y < box[3] - margin)
+    inside = down[:, None] & across[None, :]
+    for ellipse in ellipses:
+        inside &= grid.within(ellipse[:2], ellipse[2:] - margin)
+    return inside
+
+
+def spared_by_mask(
+    grid: Grid, disc: Float[Array, " 2"], radius: Float[Array, ""], keep_inside: Bool[Array, ""]
+) -> Bool[Array, "window window"]:
+    """The circle for a periphery crop, and all the rest for an ONH crop."""
+    return grid.within(disc, jnp.full(2, radius)) == keep_inside
