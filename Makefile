@@ -1,8 +1,9 @@
 PYTHON ?= python3
+TORCH_PYTHON ?= .venv-torch/bin/python
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-slow lint requirements
+.PHONY: demo test test-slow lint benchmark requirements
 
 demo: $(INSTALLED)  ## all 64 models on the synthetic cohort
 	$(BIN)/python -m fundus_jax.main --config=configs/roar.py:all --workdir=runs/demo
@@ -17,6 +18,13 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+benchmark: $(INSTALLED) $(TORCH_PYTHON)
+	$(BIN)/python -m benchmarks.step --torch_python=$(TORCH_PYTHON)
+
+.venv-torch/bin/python:
+	$(PYTHON) -m venv .venv-torch
+	$@ -m pip install --quiet torch==2.14.1 torchvision==0.29.1 || (rm -r .venv-torch; false)
 
 requirements: $(INSTALLED)  ## pins pyproject.toml's dependencies again
 	$(BIN)/python -m pip install --quiet uv

@@ -25,4 +25,7 @@ WORDS: dict[str, dict[str, object]] = {
 
 
 def get_config(words: str = "glaucoma") -> ConfigDict:
-    return settings.from_words(words, WORDS)
+    config = settings.from_words(words, WORDS)
+    if "quick" in words and config.tasks == ("vcdr",):
+        config.train.epochs = 12  # a measurement takes longer to learn than a class
+    return config

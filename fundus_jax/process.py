@@ -18,6 +18,7 @@ def command_line() -> Iterator[None]:
     """Sets the process up, and turns what a user can fix into one message and a non-zero exit."""
     os.umask(0o077)  # run folders hold patient data
     _keep_heap()
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         yield
     except (InputError, OSError) as error:

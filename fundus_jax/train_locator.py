@@ -38,7 +38,7 @@ DATA = flags.DEFINE_string(
     "data", None, "Holds drishti_gs/, palm/, idrid/ and drions/.", required=True
 )
 WORKDIR = flags.DEFINE_string("workdir", "runs/locator", "Where checkpoints and the weights go.")
-EPOCHS = flags.DEFINE_integer("epochs", 120, "Passes over the training photographs.")
+EPOCHS = flags.DEFINE_integer("epochs", 90, "Passes over the training photographs.")
 
 # Repeats per epoch, so that PALM's one camera does not drown the others.
 TRAINING_SETS = {"drishti_gs": 4, "palm": 1, "idrid": 4, "drions": 4}

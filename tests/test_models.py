@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 import safetensors.numpy
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from fundus_jax.errors import InputError
@@ -65,6 +65,8 @@ def test_every_architecture_can_be_chosen():
     shape=st.tuples(st.integers(1, 2), st.integers(1, 9), st.integers(1, 9), st.integers(1, 4)),
     outputs=st.integers(1, 4),
 )
+@example(size=3, stride=1, shape=(2, 25, 24, 3), outputs=2)  # over MANY_PIXELS
+@example(size=7, stride=2, shape=(2, 25, 24, 3), outputs=2)
 def test_fast_convolution_and_its_gradients_equal_lax_conv(size, stride, shape, outputs):
     random = np.random.default_rng(0)
     images = random.standard_normal(shape, np.float32)

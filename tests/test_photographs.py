@@ -66,6 +66,17 @@ def test_the_frame_is_30_degrees_whatever_this_discs_size(degrees, disc_share, s
     assert small.side == pytest.approx(side)
 
 
+def test_the_blur_keeps_its_size_on_the_retina_in_a_tight_crop():
+    disc = Disc(500, 400, 100)
+    frames = [frame_view(FIELD, disc, degrees, np.nan, 128) for degrees in (45, 30, 15, np.nan)]
+    assert [crop_parameters(frame, FIELD, disc, 128)["field_radius"] for frame in frames] == [
+        64,
+        64,
+        128,
+        64,
+    ]
+
+
 @given(x=st.integers(150, 850), y=st.integers(150, 650), degrees=st.sampled_from([30, 45, 60]))
 def test_the_stored_disc_is_where_the_record_shows_it(x, y, degrees):
     pixels = cv2.circle(np.zeros((800, 1000, 3), np.uint8), (x, y), 40, (255, 255, 255), cv2.FILLED)

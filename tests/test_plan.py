@@ -83,7 +83,7 @@ def test_a_setting_may_follow_its_name_after_a_space():
 )
 def test_only_sealed_periphery_members_get_windows(words, sizes):
     table = plan.plan_table(
-        settings.load(f"configs/roar.py:{words}", {"data.path": "a"}), {"vcdr": 100}, "a"
+        settings.load(f"configs/roar.py:{words}", {"data.path": "a"}), {"vcdr": 100}
     )
     assert table.input_size.tolist() == [512] * 7 + sizes
 

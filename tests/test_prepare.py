@@ -14,7 +14,7 @@ DISC = ["disc_x", "disc_y", "disc_diameter"]
 
 
 def photos_in(workdir):
-    return pd.read_csv(workdir / "photos.csv").fillna({"reason": ""})
+    return pd.read_csv(workdir / "photos.csv", converters={"reason": str})
 
 
 def records_folder(workdir):

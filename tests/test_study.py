@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics as sk
 
+from fundus_jax.data import splits
 from fundus_jax.errors import InputError
 
 ROOT = Path(__file__).parents[1]
@@ -90,6 +91,17 @@ def test_a_second_run_trains_only_what_is_new_and_refuses_what_changed(study, ro
     with pytest.raises(InputError, match="the data changed"):
         study(rows.assign(glaucoma=rows.glaucoma[::-1].to_numpy()))
     assert before == {file: file.read_bytes() for file in workdir.glob("*.*")}
+
+
+def test_trained_models_are_never_tested_on_another_split(study, rows, monkeypatch):
+    study(rows, "train")
+    monkeypatch.setattr(
+        splits,
+        "assign_splits",
+        lambda photos, seed, assign=splits.assign_splits: assign(photos, seed + 1),
+    )
+    with pytest.raises(InputError, match="another split"):
+        study(rows)
 
 
 def test_test_labels_change_no_prediction(study, rows):
@@ -188,3 +200,14 @@ def test_the_device_side_imports_no_data_library():
         subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).strip()
         == "set()"
     )
+
+
+def test_the_notebook_runs(study, rows, tmp_path, monkeypatch):
+    study(rows, workdir="runs/demo")
+    (tmp_path / "notebooks").mkdir()
+    monkeypatch.chdir(tmp_path / "notebooks")
+    names = {}
+    for cell in json.loads((ROOT / "notebooks/results.ipynb").read_text())["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), names)
+    assert len(names["photos"]) == 60 and len(names["losses"]) == 2

@@ -35,6 +35,7 @@ def batches(count, seed):
             "image": random.integers(100, 110 + 60 * (number % 2), (32, 32, 3), np.uint8),
             "disc": np.float32([16, 16]),
             "ellipses": np.float32([[16, 16, 16, 16]]),
+            "field_radius": np.float32(16),
             "box": np.float32([0, 0, 32, 32]),
             "target": np.float32(number % 2),
         }
@@ -129,6 +130,25 @@ def test_steps_equal_optax_adam():
     )
     for before, after in zip(jax.tree.leaves(weights), jax.tree.leaves(state.weights), strict=True):
         assert (before != after).any()  # every layer trains, and every running statistic moves
+
+
+def test_the_accelerator_form_learns_like_the_cpu_form(monkeypatch):
+    def losses_with(backend):
+        monkeypatch.setattr(jax, "default_backend", lambda: backend)
+        learner = dataclasses.replace(LEARNER, network=network.__wrapped__("tiny"))
+        state = initial_state(learner.network.random_weights(0), MASKS["onh"], 0, 3e-3, 1)
+        step, seen = jax.jit(train_step, static_argnums=0), []
+        for number, batch in enumerate(batches(16, 0).shuffled(0, 0, 12)):
+            state, loss = step(learner, state, batch, number)
+            seen.append(loss)
+        assert {leaf.dtype.name for leaf in jax.tree.leaves(state.weights)} == {"float32"}
+        return seen, step.lower(learner, state, batch, 0).as_text()
+
+    (expected, cpu_program), (found, gpu_program) = losses_with("cpu"), losses_with("gpu")
+    assert "bf16" in gpu_program and "bf16" not in cpu_program
+    assert gpu_program.count("stablehlo.convolution") > cpu_program.count("stablehlo.convolution")
+    np.testing.assert_allclose(found, expected, atol=0.03)
+    assert found[-1] < found[0]
 
 
 def run_epochs(validation_losses):

@@ -19,6 +19,7 @@ def record(disc, seed=0):
         "image": np.random.default_rng(seed).integers(100, 140, (SIZE, SIZE, 3), np.uint8),
         "disc": np.float32(disc),
         "ellipses": np.float32([[SIZE / 2] * 4, [SIZE / 2, SIZE / 2, SIZE, SIZE]]),
+        "field_radius": np.float32(SIZE / 2),
         "box": np.float32([0, 5, SIZE, SIZE - 5]),
         "target": np.float32(0),
     }

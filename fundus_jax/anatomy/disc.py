@@ -7,16 +7,20 @@ from pathlib import Path
 
 import cv2
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, UInt8
 
 from fundus_jax.models.network import Network, Weights
 from fundus_jax.models.unet import UNet
+from fundus_jax.views.disc import local_contrast
 
 LOCATOR_WEIGHTS = Path(__file__).with_name("locator.safetensors")
 LOCATOR_SIZE = 192
-LOCATOR_BATCH = 16
-SMALLEST_DISC = 0.04  # of the field's width; half the size of a disc in a 60° photograph
+LOCATOR_BATCH = 8
+# A disc is found where the probability, averaged over about a disc's area, reaches this.
+LEAST_CERTAINTY = 0.2
+CERTAINTY_SIGMA = 0.04  # of the field's width
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,10 +59,13 @@ def disc_in_mask(mask: Bool[np.ndarray, "height width"]) -> Disc | None:
 def likeliest_region(
     probabilities: Float[np.ndarray, "size size"],
 ) -> Bool[np.ndarray, "size size"]:
-    """Of the regions above one half, the surest one; empty if there is none."""
-    _, regions = cv2.connectedComponents((probabilities > 0.5).astype(np.uint8))
-    smooth = cv2.GaussianBlur(probabilities, (0, 0), SMALLEST_DISC * len(probabilities))
-    return (regions == regions.flat[np.where(regions > 0, smooth, 0).argmax()]) & (regions > 0)
+    """The region around the surest place, or an empty one if no place is sure."""
+    certainty = cv2.GaussianBlur(probabilities, (0, 0), CERTAINTY_SIGMA * len(probabilities))
+    if certainty.max() < LEAST_CERTAINTY:
+        return np.zeros(probabilities.shape, bool)
+    above = probabilities > min(0.5, 0.6 * certainty.max())
+    _, regions = cv2.connectedComponents(above.astype(np.uint8))
+    return regions == regions.flat[np.where(above, certainty, 0).argmax()]
 
 
 @functools.cache
@@ -70,8 +77,12 @@ def locator_network() -> Network:
 def _segment(
     weights: Weights, thumbnails: UInt8[Array, "batch size size 3"]
 ) -> Float[Array, "batch size size"]:
-    logits, _ = locator_network().apply(weights, thumbnails / 255, training=False)
-    return jax.nn.sigmoid(logits)
+    """The mean with the mirror image's, which finds many a pale disc that one look misses."""
+    inputs = jax.vmap(local_contrast)(thumbnails / 255)
+    both = jnp.concatenate([inputs, inputs[:, :, ::-1]])
+    logits, _ = locator_network().apply(weights, both, training=False)
+    plain, mirrored = jnp.split(jax.nn.sigmoid(logits), 2)
+    return (plain + mirrored[:, :, ::-1]) / 2
 
 
 class Locator:
@@ -91,10 +102,3 @@ class Locator:
                 for one in np.asarray(_segment(self._weights, full))[: len(chunk)]
             ]
         return masks
-
-    def locate(self, thumbnails: Sequence[UInt8[np.ndarray, "size size 3"]]) -> list[Disc | None]:
-        discs = map(disc_in_mask, self.segment(thumbnails))
-        return [
-            disc if disc and disc.diameter >= SMALLEST_DISC * LOCATOR_SIZE else None
-            for disc in discs
-        ]

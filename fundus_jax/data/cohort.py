@@ -14,30 +14,10 @@ from fundus_jax.errors import InputError, first_few
 
 MOST_LOST = 0.2
 PHOTOS_COLUMNS = [
-    *(
-        "image",
-        "patient",
-        "status",
-        "reason",
-        "split",
-        "eye",
-        "disc_x",
-        "disc_y",
-        "disc_diameter",
-        "disc_source",
-    ),
-    *(
-        "glaucoma",
-        "vcdr",
-        "age",
-        "sex",
-        "site",
-        "mean_deviation",
-        "field_of_view",
-        "identical_to",
-        "record",
-        "dataset",
-    ),
+    *("image", "patient", "status", "reason", "split", "eye"),
+    *("disc_x", "disc_y", "disc_diameter", "disc_source"),
+    *("glaucoma", "vcdr", "age", "sex", "site", "mean_deviation", "field_of_view"),
+    *("identical_to", "record", "dataset"),
 ]
 
 

@@ -21,6 +21,7 @@ class Frame:
     top: float
     side: float
     is_cut: bool = False
+    zoom: float = 1  # above 1 where the photograph is tighter than 30°
 
     @classmethod
     def whole(cls, field: Field) -> "Frame":
@@ -50,7 +51,7 @@ def frame_view(
     """
     share = cohort_disc_share / PAPER_DISC_SHARE if np.isnan(degrees) else PAPER_DEGREES / degrees
     if not share < 1:
-        return Frame.whole(field)
+        return dataclasses.replace(Frame.whole(field), zoom=float(np.fmax(share, 1)))
     side = share * field.width
     reach = side * (size // 2 + 0.5) / size  # puts the disc on a pixel's centre
     return Frame(disc.x - reach, disc.y - reach, side, is_cut=True)
@@ -65,6 +66,8 @@ def crop_parameters(frame: Frame, field: Field, disc: Disc, size: int) -> dict[s
     parameters = {
         "disc": scale * np.subtract((disc.x, disc.y), (x, y)),
         "disc_diameter": scale * disc.diameter,
+        # That of the 30° field, even in a disc crop, so that the blur has one size on the retina.
+        "field_radius": frame.zoom * size / 2,
         "ellipses": [camera, view],
         "box": np.clip(scale * np.subtract(field.box, (x, y, x, y)), 0, size),
     }

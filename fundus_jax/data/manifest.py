@@ -87,8 +87,12 @@ def parse(rows: pd.DataFrame, folder: Path, tasks: Sequence[str]) -> pd.DataFram
     return photos
 
 
+def _plain(cells: pd.Series) -> pd.Series:
+    return cells.str.normalize("NFKC").str.casefold()
+
+
 def _is_missing(cells: pd.Series) -> pd.Series:
-    return cells.str.casefold().isin(MISSING)
+    return _plain(cells).isin(MISSING)
 
 
 def _refuse(cells: pd.Series, wrong: pd.Series, problem: str) -> None:
@@ -99,9 +103,7 @@ def _refuse(cells: pd.Series, wrong: pd.Series, problem: str) -> None:
 
 def _words(cells: pd.Series) -> pd.Series:
     meanings = WORDS[str(cells.name)]
-    values = cells.str.casefold().map(
-        {word: value for value, words in meanings.items() for word in words}
-    )
+    values = _plain(cells).map({word: value for value, words in meanings.items() for word in words})
     expected = ", or ".join(
         "/".join(word for word in words if word.strip("+-").isalnum())
         for words in meanings.values()
@@ -123,7 +125,7 @@ def _numbers(cells: pd.Series) -> pd.Series:
             f"Write {cells.name} without a thousands separator",
         )
     values = pd.to_numeric(
-        cells.str.replace(",", ".").str.removesuffix("°"), errors="coerce"
+        _plain(cells).str.replace(",", ".").str.removesuffix("°"), errors="coerce"
     ).astype(np.float64)
     _refuse(
         cells,
@@ -140,7 +142,7 @@ def _check_patients(patients: pd.Series) -> None:
         _is_missing(patients),
         "Every photograph needs its patient, since the table has a patient column",
     )
-    plain = patients.str.normalize("NFKC").str.casefold().str.replace(r"\s+", "", regex=True)
+    plain = _plain(patients).str.replace(r"\s+", "", regex=True)
     spellings = patients.groupby(plain).transform("nunique")
     _refuse(
         patients,

@@ -1,8 +1,10 @@
 """TFDS records: each photograph once, framed, with its crop parameters."""
 
 import abc
+import contextlib
 import hashlib
 import inspect
+import itertools
 import math
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -22,7 +24,13 @@ from fundus_jax.errors import InputError, PhotographError
 
 RECORDS_FORMAT = "1.0.0"
 SPLIT = "photographs"  # the study's split is in photos.csv
-CROP_PARAMETERS = {"disc": (2,), "disc_diameter": (), "ellipses": (2, 4), "box": (4,)}
+CROP_PARAMETERS = {
+    "disc": (2,),
+    "disc_diameter": (),
+    "field_radius": (),
+    "ellipses": (2, 4),
+    "box": (4,),
+}
 # All that a record or a model depends on. Age, sex and site can be corrected at any time.
 FINGERPRINTED = [
     *("digest", "mask_digest", "reason", "patient", "glaucoma", "vcdr", "eye", "split"),
@@ -31,11 +39,9 @@ FINGERPRINTED = [
 SURVEYED = ["reason", "disc_x", "disc_y", "disc_diameter", "disc_source"]
 
 
-def fingerprint(photos: pd.DataFrame) -> str:
-    """TFDS reuses whatever it finds under a name, so the name has to change with rows and files."""
-    return hashlib.sha256(
-        photos[FINGERPRINTED].to_csv(index=False, lineterminator="\n").encode()
-    ).hexdigest()[:16]
+def fingerprint(photos: pd.DataFrame, columns: Sequence[str] = FINGERPRINTED) -> str:
+    text = photos[list(columns)].to_csv(index=False, lineterminator="\n")
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 class FundusBuilder(tfds.core.ShardBasedBuilder):
@@ -58,6 +64,7 @@ class FundusBuilder(tfds.core.ShardBasedBuilder):
     def __init__(self, photos: pd.DataFrame, size: int, data_dir: Path):
         self._photos, self._size = photos[photos.reason == ""], size
         self._findings: list[survey.Finding] = []
+        # TFDS reuses whatever it finds under a name, so the name changes with rows and files.
         config = tfds.core.BuilderConfig(name=f"{size}px_{fingerprint(photos)}")
         super().__init__(data_dir=data_dir, config=config, file_format="array_record")
 
@@ -66,7 +73,9 @@ class FundusBuilder(tfds.core.ShardBasedBuilder):
         metadata = self.info.metadata
         if not self.is_prepared():
             self._findings = survey.survey(self._photos)
-            metadata["disc_share"] = survey.median_disc_share(self._findings)
+            metadata["disc_share"] = survey.median_disc_share(
+                itertools.compress(self._findings, self._photos.field_of_view.isna())
+            )
             metadata["survey"] = [
                 (
                     found.reason,
@@ -86,9 +95,9 @@ class FundusBuilder(tfds.core.ShardBasedBuilder):
         if not self.is_prepared():
             for outdated in Path(self.data_path).parent.parent.glob("*px_" + "?" * 16):
                 shutil.rmtree(outdated)
-            self.download_and_prepare(
-                download_config=tfds.download.DownloadConfig(try_download_gcs=False)
-            )
+            offline = tfds.download.DownloadConfig(try_download_gcs=False)
+            with contextlib.redirect_stdout(None):  # TFDS announces a download that is none
+                self.download_and_prepare(download_config=offline)
         return Path(self.data_path)
 
     def _info(self) -> tfds.core.DatasetInfo:

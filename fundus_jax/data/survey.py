@@ -5,7 +5,7 @@ Framing has to wait for this, because it may need the whole cohort's median disc
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -34,14 +34,14 @@ def survey(photos: pd.DataFrame) -> list[Finding]:
         if wanting := [
             (finding, thumbnail) for finding, thumbnail in chunk if thumbnail is not None
         ]:
-            discs = locator().locate([thumbnail for _, thumbnail in wanting])
-            for (finding, _), disc in zip(wanting, discs, strict=True):
-                _adopt(finding, disc)
+            masks = locator().segment([thumbnail for _, thumbnail in wanting])
+            for (finding, _), mask in zip(wanting, masks, strict=True):
+                _adopt(finding, disc_in_mask(mask))
         findings += [finding for finding, _ in chunk]
     return findings
 
 
-def median_disc_share(findings: Sequence[Finding]) -> float:
+def median_disc_share(findings: Iterable[Finding]) -> float:
     """The disc's diameter over the field's width; NaN if no diameter is known."""
     shares = [
         found.disc.diameter / found.field.width for found in findings if found.disc and found.field

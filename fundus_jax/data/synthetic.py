@@ -1,7 +1,8 @@
 """A generated cohort whose answers are known.
 
-Glaucoma enlarges the cup, inside the disc, and darkens wedges of the nerve-fibre layer, outside
-it. So a study should find evidence in both places. Lengths are fractions of the picture's width.
+Inside the disc, glaucoma enlarges the cup. Outside it, the nerve fibres' stripes fade as the cup
+grows, and glaucoma darkens wedges of them. So a study should find evidence in both places.
+Lengths are fractions of the picture's width.
 """
 
 from pathlib import Path
@@ -76,7 +77,7 @@ def draw_eye(
     def paint(colour: tuple[float, float, float], opacity: Map) -> None:
         picture[:] += opacity[..., None] * (np.array(colour, np.float32) - picture)
 
-    paint((0.8, 0.62, 0.55), _nerve_fibres(random, distance, np.arctan2(y, -x), glaucoma))
+    paint((0.9, 0.68, 0.56), _nerve_fibres(random, distance, np.arctan2(y, -x), vcdr, glaucoma))
     paint((0.92, 0.56, 0.33), np.clip(0.5 + (radius - distance) / 0.012, 0, 1))
     paint((1.0, 0.88, 0.64), np.clip(0.5 + (vcdr * radius - np.hypot(1.1 * x, y)) / 0.012, 0, 1))
     paint((0.45, 0.09, 0.06), 0.5 * _vessels(random, size, centre))
@@ -95,10 +96,14 @@ def _texture(random: np.random.Generator, size: int, cells: int) -> Map:
     return cv2.resize(noise, (size, size), interpolation=cv2.INTER_CUBIC)
 
 
-def _nerve_fibres(random: np.random.Generator, distance: Map, angle: Map, glaucoma: bool) -> Map:
+def _nerve_fibres(
+    random: np.random.Generator, distance: Map, angle: Map, vcdr: float, glaucoma: bool
+) -> Map:
     """The sheen of two arcuate bundles. Angles start at the macula and grow downwards."""
     arc = angle * (1 + distance)  # the fibres bend towards the macula
-    sheen = 0.75 * np.exp(-(((abs(arc) - 1.3) / 0.9) ** 2) - distance / 0.5)
+    sheen = 0.6 * np.exp(-(((abs(arc) - 1.3) / 1.1) ** 2) - distance / 0.5)
+    stripes = np.clip(random.normal(1.5 - 1.6 * vcdr, 0.25), 0, 1) * np.exp(-2 * distance)
+    sheen *= 1 + stripes * np.cos(28 * arc + random.uniform(0, 2 * np.pi))
     for side, chance in ((1, 0.8), (-1, 0.5)):  # inferotemporal defects are the commoner
         if glaucoma and random.random() < chance:
             wedge = np.exp(

@@ -15,9 +15,7 @@ COLUMNS = ["task", "dataset", *SETTING, "level", "metric", "value", "ci_low", "c
 def read_results(path: Path) -> pd.DataFrame:
     """Reads predictions.csv or metrics.csv."""
     names = dict.fromkeys(["dataset", "image", "patient"], str)  # patient 007 is not patient 7
-    return pd.read_csv(
-        path, dtype=names, keep_default_na=False, na_values=[""], float_precision="round_trip"
-    )
+    return pd.read_csv(path, dtype=names, keep_default_na=False, na_values=[""])
 
 
 def metrics_table(predictions: pd.DataFrame, resamples: int, seed: int) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """One convolution, in the form that is fastest on the device at hand."""
 
 import functools
+import math
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +10,9 @@ from jaxtyping import Array, Float
 Images = Float[Array, "batch height width inputs"]
 Kernel = Float[Array, "size size inputs outputs"]
 Features = Float[Array, "batch rows columns outputs"]
+
+# From here on, copying patches costs the forward pass more than the matrix product gains.
+MANY_PIXELS = 1000
 
 
 def convolve(images: Images, kernel: Kernel, stride: int) -> Features:
@@ -27,6 +31,8 @@ def native(images: Images, kernel: Kernel, stride: int) -> Features:
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def by_matrix_products(images: Images, kernel: Kernel, stride: int) -> Features:
     """XLA's CPU kernels are slow for convolution gradients and fast for matrix products."""
+    if kernel.shape[0] > 1 and math.prod(images.shape[:3]) >= MANY_PIXELS:
+        return native(images, kernel, stride)  # its gradients are still those of _backward
     patches = _patches(images, kernel.shape[0], stride)
     features = _rows(patches) @ _rows(kernel)
     return features.reshape(*patches.shape[:3], -1)

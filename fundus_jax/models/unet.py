@@ -31,10 +31,7 @@ class UNet(nnx.Module):
         self, images: Float[Array, "batch size size 3"], training: bool
     ) -> Float[Array, "batch size size"]:
         """Returns each pixel's logit of lying in the disc."""
-        # Each channel on its own scale, as cameras differ in exposure and colour.
-        centred = images - images.mean(axis=(1, 2), keepdims=True)
-        features = centred / (centred.std(axis=(1, 2), keepdims=True) + 0.01)
-        skips = []
+        features, skips = images, []
         for layers in self.down:
             for layer in layers:
                 features = nnx.relu(layer(features, training))

@@ -18,13 +18,17 @@ from fundus_jax.study.settings import flatten
 RUN_FORMAT = 1
 # These change no trained model. The data is compared by its fingerprint and not by its path.
 FREE_SETTINGS = (
-    "tasks",
     "data.",
     "sweep.",
     "bootstrap.",
     "train.members_per_device",
     "train.checkpoint_seconds",
 )
+FINGERPRINTS = {
+    "rows": "the data changed (its rows, labels or files)",
+    # Another release might split the same rows anew, and test on training photographs.
+    "split": "the photographs now fall into another split",
+}
 LIBRARIES = ("jax", "flax", "optax", "grain", "numpy")
 
 
@@ -50,34 +54,37 @@ class RunFolder:
         with lock:
             yield
 
-    def check(self, config: ConfigDict, fingerprint: str | None = None) -> None:
+    def check(self, config: ConfigDict, **fingerprints: str) -> None:
         """Once a model has been saved, refuses settings or data that it was not trained with."""
         stored = self._stored()
         if not stored or not any(
             any(self.path.glob(f"models/*/{saved}")) for saved in ("*.safetensors", "checkpoints/*")
         ):
             return
-        old, new = flatten(stored["config"]), flatten(config.to_dict())
+        old, new = flatten(stored["config"]), flatten(json.loads(config.to_json()))
         changes = [
             f"{key} was {old[key]!r} and is now {new[key]!r}"
             for key in old
             if not key.startswith(FREE_SETTINGS) and old[key] != new[key]
         ]
-        if fingerprint not in (None, stored["data_fingerprint"]):
-            changes.append("the data changed (its rows, labels or files)")
+        changes += [
+            FINGERPRINTS[name]
+            for name, value in fingerprints.items()
+            if stored["fingerprints"].get(name) != value
+        ]
         if changes:
             raise InputError(
                 f"{self.path} holds models of another study: {'; '.join(changes)}. "
                 "Choose another --workdir."
             )
 
-    def claim(self, config: ConfigDict, fingerprint: str) -> None:
+    def claim(self, config: ConfigDict, **fingerprints: str) -> None:
         """Checks, then writes config.json."""
-        self.check(config, fingerprint)
+        self.check(config, **fingerprints)
         record = {
             "format_version": RUN_FORMAT,
             "synthetic": not config.data.path,
-            "data_fingerprint": fingerprint,
+            "fingerprints": self._stored().get("fingerprints", {}) | fingerprints,
             "config": config.to_dict(),
             "versions": {name: importlib.metadata.version(name) for name in LIBRARIES},
         }

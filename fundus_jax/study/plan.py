@@ -9,6 +9,7 @@ import pandas as pd
 from ml_collections import ConfigDict
 
 from fundus_jax.study.members import Crop, members
+from fundus_jax.study.settings import dataset_name
 from fundus_jax.views.crop import window_size
 
 
@@ -50,7 +51,7 @@ def member_bytes(config: ConfigDict, side: int) -> float:
     return config.train.batch_size * side**2 * cost.bytes_per_pixel + 5 * 4 * cost.parameters
 
 
-def plan_table(config: ConfigDict, photographs: dict[str, int], dataset: str) -> pd.DataFrame:
+def plan_table(config: ConfigDict, photographs: dict[str, int]) -> pd.DataFrame:
     """`photographs` counts the labelled rows for each task."""
     on_cpu = jax.default_backend() == "cpu"
     speed = (
@@ -58,7 +59,7 @@ def plan_table(config: ConfigDict, photographs: dict[str, int], dataset: str) ->
         if on_cpu
         else ACCELERATOR_SPEED * jax.local_device_count()
     )
-    rows = []
+    rows, dataset = [], dataset_name(config)
     for member in members(config):
         side = window(config, member.crop)
         # Training on 70%, and validating on 10% at a third of the cost.

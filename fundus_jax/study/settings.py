@@ -3,33 +3,19 @@
 import ast
 import difflib
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
 from fundus_jax import shipped
+from fundus_jax.data.manifest import COLUMNS
 from fundus_jax.errors import InputError
 
 STAGES = ("plan", "prepare", "train", "evaluate", "report")
 TASKS = ("glaucoma", "vcdr")
 MODELS = ("resnet50", "resnet18", "tiny")
-COLUMNS = (
-    *(
-        "image",
-        "glaucoma",
-        "vcdr",
-        "patient",
-        "eye",
-        "age",
-        "sex",
-        "site",
-        "mean_deviation",
-        "field_of_view",
-    ),
-    *("disc_x", "disc_y", "disc_diameter", "disc_mask", "split"),
-)
 
 
 def defaults() -> ConfigDict:
@@ -68,7 +54,7 @@ def defaults() -> ConfigDict:
 
 
 # Without data these replace the defaults, so that all 64 models train in minutes on a laptop.
-DEMO_SIZE = {"image_size": 64, "train.epochs": 10}
+DEMO_SIZE: dict[str, object] = {"image_size": 64, "train.epochs": 10}
 DEMO_NETWORK = {"model.name": "tiny", "model.pretrained": False, "train.learning_rate": 3e-3}
 
 Check = tuple[Callable[[Any], bool], str]
@@ -143,32 +129,22 @@ def load(name: str, overrides: Mapping[str, str]) -> ConfigDict:
     if not hasattr(module, "get_config"):
         raise InputError(f"{name} has no get_config function.")
     config = module.get_config(words) if words else module.get_config()
-    known = flatten(defaults().to_dict())
-    for key, text in overrides.items():
-        if key not in known:
-            guesses = [
-                name for name in known if name.endswith(f".{key}")
-            ] or difflib.get_close_matches(key, known, n=1)
-            hint = f"Did you mean {guesses[0]}?" if guesses else "docs/settings.md lists them."
-            raise InputError(f"There is no setting {key}. {hint}")
-        config.update_from_flattened_dict({key: _parse(key, text, known[key])})
-    if "data.path" in overrides and not config.data.path:
-        raise InputError(
-            "data.path is empty. Name a table or a folder, or leave it out for synthetic data."
-        )
+    config.update_from_flattened_dict({key: _parse(key, text) for key, text in overrides.items()})
     if not config.data.path:
-        current = flatten(config.to_dict())
-        untouched = {key for key in known if key not in overrides and current[key] == known[key]}
-        demo = DEMO_SIZE | (
-            DEMO_NETWORK
-            if {"model.name", "model.weights"} <= untouched and "model.pretrained" not in overrides
-            else {}
-        )
-        config.update_from_flattened_dict(
-            {key: value for key, value in demo.items() if key in untouched}
-        )
+        _shrink_to_demo(config, given=overrides)
     check(config)
     return config
+
+
+def _shrink_to_demo(config: ConfigDict, given: Collection[str]) -> None:
+    """Changes only what is still at its default and was not on the command line."""
+    if "data.path" in given:  # an unset shell variable, most likely
+        raise InputError("data.path is empty. Name your data, or leave it out for synthetic data.")
+    current, default = flatten(config.to_dict()), flatten(defaults().to_dict())
+    chosen = {*given, *(key for key in default if current[key] != default[key])}
+    has_own_model = any(key.startswith("model.") for key in chosen)
+    demo = DEMO_SIZE if has_own_model else DEMO_SIZE | DEMO_NETWORK
+    config.update_from_flattened_dict({key: demo[key] for key in demo.keys() - chosen})
 
 
 def check(config: ConfigDict) -> None:
@@ -199,15 +175,22 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _parse(key: str, text: str, default: object) -> object:
+def _parse(key: str, text: str) -> object:
     """The default's type says how to read the text."""
+    known = flatten(defaults().to_dict())
+    if key not in known:
+        guesses = [name for name in known if name.endswith(f".{key}")]
+        guesses += difflib.get_close_matches(key, known)
+        hint = f"Did you mean {guesses[0]}?" if guesses else "docs/settings.md lists them."
+        raise InputError(f"There is no setting {key}. {hint}")
+    default = known[key]
     try:
         if isinstance(default, bool):
             return {"true": True, "1": True, "false": False, "0": False}[text.lower()]
         if isinstance(default, tuple):
             items = [item.strip(" '\"") for item in text.strip("()[] ").split(",") if item.strip()]
             return tuple(items if isinstance(default[0], str) else map(ast.literal_eval, items))
-        return type(default)(text)  # type: ignore[call-arg]
+        return type(default)(text)
     except (KeyError, ValueError, SyntaxError) as error:
         raise InputError(
             f"{key} takes a value like {default!r}, and cannot be {text!r}."

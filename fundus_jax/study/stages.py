@@ -1,5 +1,6 @@
 """The order of the stages. Each skips what is done, so the same command always resumes."""
 
+import itertools
 from pathlib import Path
 
 import pandas as pd
@@ -17,88 +18,80 @@ from fundus_jax.study.predict import predict_members
 from fundus_jax.study.train import train_members
 from fundus_jax.training.loop import is_trained
 
+Source = type[records.FundusBuilder]
+
 
 def run(config: ConfigDict, workdir: Path, last_stage: str = "report") -> None:
     """Runs the study up to and including `last_stage`."""
     stages = settings.STAGES[: settings.STAGES.index(last_stage) + 1]
-    folder, dataset = RunFolder(workdir), settings.dataset_name(config)
+    folder = RunFolder(workdir)
     source = records.find_builder(config.data.source)
     with folder.locked():
-        # All that can be refused is refused here, before any long work or any change to a result.
+        # What can be refused is refused first, before any long work or any change to a result.
         folder.check(config)
-        photos = _read_rows(config, source, folder).assign(dataset=dataset)
-        untrained = [
-            member for member in members(config) if not is_trained(folder.model(member.name))
-        ]
+        photos = _read_rows(config, source, folder)
+        untrained = [one for one in members(config) if not is_trained(folder.model(one.name))]
         weights = starting_weights(config.model) if untrained and "train" in stages else None
         if "prepare" in stages:
             photos = cohort.identify_files(photos)
-            folder.claim(config, records.fingerprint(photos))
+            folder.claim(config, rows=records.fingerprint(photos))
 
-        files = [_plan(config, photos, folder)]
+        files = _plan(config, photos, folder)
         if "prepare" in stages:
-            builder = source(photos, config.image_size, folder / "records")
-            prepared = cohort.prepare(
-                builder, photos, config.tasks, config.seed, folder / "photos.csv"
-            )
-            print(summary.cohort(prepared.photos, len(photos)))
-            experiments = [Experiment(config, prepared, task) for task in config.tasks]
+            experiments = _prepare(config, source, photos, folder)
             files += [folder / "config.json", folder / "photos.csv"]
+        if weights:
+            for task, todo in itertools.groupby(untrained, lambda member: member.task):
+                train_members(experiments[task], list(todo), weights, folder)
         if "train" in stages:
-            for experiment in experiments:
-                if weights and (
-                    todo := [member for member in untrained if member.task == experiment.task]
-                ):
-                    train_members(experiment, todo, weights, folder, dataset)
             files += [folder / "models"]
         if "evaluate" in stages:
             files += _evaluate(config, experiments, folder)
         if "report" in stages:
-            files += curves.save_figure(
-                metrics.read_results(folder / "metrics.csv"), config.protocol, folder / "figures"
-            )
-        if "evaluate" in stages:
-            print(summary.results(metrics.read_results(folder / "metrics.csv")))
+            figures = metrics.read_results(folder / "metrics.csv")
+            files += curves.save_figure(figures, config.protocol, folder / "figures")
         print(summary.closing(files, is_synthetic=not config.data.path))
 
 
-def _read_rows(
-    config: ConfigDict, source: type[records.FundusBuilder], folder: RunFolder
-) -> pd.DataFrame:
+def _read_rows(config: ConfigDict, source: Source, folder: RunFolder) -> pd.DataFrame:
     if config.data.path:
         path = Path(config.data.path).expanduser()
     else:
         print("No data.path was given, so this run uses the synthetic cohort.")
-        size = max(192, config.image_size)
-        path = synthetic.write_cohort(
-            folder / "synthetic", config.data.synthetic_patients, size, config.seed
-        )
+        patients, size = config.data.synthetic_patients, max(192, config.image_size)
+        path = synthetic.write_cohort(folder / "synthetic", patients, size, config.seed)
     headers = {name: header for name, header in config.data.columns.items() if header}
-    return cohort.read_rows(source, path, headers, config.tasks)
+    photos = cohort.read_rows(source, path, headers, config.tasks)
+    return photos.assign(dataset=settings.dataset_name(config))
 
 
-def _plan(config: ConfigDict, photos: pd.DataFrame, folder: RunFolder) -> Path:
-    table = plan.plan_table(
-        config, {task: photos[task].count() for task in config.tasks}, settings.dataset_name(config)
-    )
+def _plan(config: ConfigDict, photos: pd.DataFrame, folder: RunFolder) -> list[Path]:
+    table = plan.plan_table(config, {task: photos[task].count() for task in config.tasks})
     write_table(table, folder / "plan.csv")
     print(plan.describe(table, config, len(photos)))
-    return folder / "plan.csv"
+    return [folder / "plan.csv"]
 
 
-def _evaluate(config: ConfigDict, experiments: list[Experiment], folder: RunFolder) -> list[Path]:
-    predictions_file, metrics_file = folder / "predictions.csv", folder / "metrics.csv"
+def _prepare(
+    config: ConfigDict, source: Source, photos: pd.DataFrame, folder: RunFolder
+) -> dict[str, Experiment]:
+    builder = source(photos, config.image_size, folder / "records")
+    prepared = cohort.prepare(builder, photos, config.tasks, config.seed, folder / "photos.csv")
+    folder.claim(config, split=records.fingerprint(prepared.photos, ["digest", "split"]))
+    print(summary.cohort(prepared.photos, len(photos)))
+    return {task: Experiment(config, prepared, task) for task in config.tasks}
+
+
+def _evaluate(
+    config: ConfigDict, experiments: dict[str, Experiment], folder: RunFolder
+) -> list[Path]:
     tables = [
-        predict_members(
-            experiment,
-            [member for member in members(config) if member.task == experiment.task],
-            folder,
-        )
-        for experiment in experiments
+        predict_members(experiments[task], list(group), folder)
+        for task, group in itertools.groupby(members(config), lambda member: member.task)
     ]
-    write_table(pd.concat(tables, ignore_index=True), predictions_file)
-    predictions = metrics.read_results(predictions_file)
-    write_table(
-        metrics.metrics_table(predictions, config.bootstrap.resamples, config.seed), metrics_file
-    )
-    return [predictions_file, metrics_file]
+    write_table(pd.concat(tables, ignore_index=True), folder / "predictions.csv")
+    predictions = metrics.read_results(folder / "predictions.csv")
+    figures = metrics.metrics_table(predictions, config.bootstrap.resamples, config.seed)
+    write_table(figures, folder / "metrics.csv")
+    print(summary.results(figures))
+    return [folder / "predictions.csv", folder / "metrics.csv"]

@@ -10,6 +10,7 @@ from fundus_jax.study import plan
 from fundus_jax.study.experiment import Experiment
 from fundus_jax.study.folder import RunFolder
 from fundus_jax.study.members import Member
+from fundus_jax.study.settings import dataset_name
 from fundus_jax.training import checkpoints, loop
 from fundus_jax.training.step import Plateau
 from fundus_jax.views.crop import Mask
@@ -22,7 +23,6 @@ def train_members(
     members: Sequence[Member],
     weights: Callable[[int], Weights],
     folder: RunFolder,
-    dataset: str,
 ) -> None:
     config, train = experiment.config, experiment.config.train
     plateau = Plateau(train.plateau_factor, train.plateau_epochs)
@@ -45,7 +45,7 @@ def train_members(
         }
         outputs = {"target_mean": experiment.mean, "target_deviation": experiment.deviation}
         notes = {
-            "member": json.dumps({**member.columns(), "dataset": dataset}),
+            "member": json.dumps({**member.columns(), "dataset": dataset_name(config)}),
             "preprocessing": json.dumps(inputs | outputs),
         }
         return loop.Trainee(

@@ -62,7 +62,7 @@ class CropView:
         visible &= spared_by_mask(grid, disc, mask.diameter * size / 2, mask.keep_inside)
         # As published, the blur runs over everything and smears hidden pixels into view.
         weight = (visible if self.sealed else jnp.ones_like(visible)).astype(jnp.float32)
-        image = subtract_background(image, weight, sigma=size / 60)  # a thirtieth of the radius
+        image = subtract_background(image, weight, sigma=record["field_radius"] / 30)
         image = jnp.where(visible[..., None], image, 0)
 
         # Augmenting comes last, so it cannot bring back what was hidden.

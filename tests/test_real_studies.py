@@ -1,0 +1,80 @@
+"""Whole studies on real photographs: `make test-slow`. docs/results.md holds their figures."""
+
+import os
+import subprocess
+import sys
+import time
+
+import cv2
+import numpy as np
+import pandas as pd
+import pytest
+
+pytestmark = pytest.mark.slow
+
+
+def start(words, workdir, settings):
+    flags = [f"--config.{name}={value}" for name, value in settings.items()]
+    config = [f"--config=configs/roar.py:{words}", f"--workdir={workdir}"]
+    return subprocess.Popen([sys.executable, "-m", "fundus_jax.main", *config, *flags])
+
+
+def finish(process):
+    """Returns the peak memory in GB."""
+    started = time.monotonic()
+    _, status, usage = os.wait4(process.pid, 0)
+    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    print(f"{(time.monotonic() - started) / 60:.1f} minutes, {peak:.1f} GB")
+    assert status == 0
+    return peak
+
+
+def figures(workdir, level, metric):
+    rows = pd.read_csv(workdir / "metrics.csv")
+    rows = rows[(rows.level == level) & (rows.metric == metric) & (rows["mode"] == "retrain")]
+    return rows.set_index(["policy", "diameter"]).value
+
+
+def write_refuge_manifest(folder, path):
+    """The VCDR is the cup's height over the disc's. Masks hold 0 for cup and 128 for rim."""
+    rows = []
+    for image in sorted((folder / "images").iterdir()):
+        mask = cv2.imread(folder / f"masks/{image.stem}.png", cv2.IMREAD_GRAYSCALE)
+        cup, disc = (np.any(mask < level, axis=1).sum() for level in (64, 192))
+        rows.append({"image": image, "vcdr": cup / disc})
+    pd.DataFrame(rows).to_csv(path, index=False)
+    return path
+
+
+def test_glaucoma_on_hygd(real_data, tmp_path):
+    finish(
+        start("glaucoma,quick", tmp_path, {"data.source": "hygd", "data.path": real_data / "hygd"})
+    )
+    auc = figures(tmp_path, "patient", "auc")
+    assert len(auc) == 16 and auc["none", 0] >= 0.95
+
+
+def test_vcdr_on_the_refuge_crops(real_data, tmp_path):
+    table = write_refuge_manifest(real_data / "refuge_crops", tmp_path / "refuge_crops.csv")
+    finish(start("vcdr,quick", tmp_path, {"data.path": table}))
+    r2 = figures(tmp_path, "image", "r2")
+    assert len(r2) == 16 and r2["none", 0] >= 0.4
+
+
+def test_the_papers_model_trains_and_resumes_after_a_kill_on_drishti(real_data, tmp_path):
+    data = {"data.source": "drishti_gs", "data.path": real_data / "drishti_gs"}
+    sweep = {"sweep.onh": "(30,)", "sweep.periphery": "(30,)", "sweep.seeds": 1}
+    settings = {**data, **sweep, "train.epochs": 5, "train.checkpoint_seconds": 45}
+    process = start("glaucoma", tmp_path, settings)
+    while not any(path.name.isdigit() for path in tmp_path.glob("models/*/checkpoints/*")):
+        assert process.poll() is None
+        time.sleep(1)
+    process.kill()
+    process.wait()
+
+    assert finish(start("glaucoma", tmp_path, settings)) < 20
+    assert len(figures(tmp_path, "patient", "auc")) == 3
+    for history in tmp_path.glob("models/*/history.csv"):
+        losses = pd.read_csv(history).training_loss
+        print(history.parent.name, losses.round(3).tolist())
+        assert losses.iloc[-1] < 0.9 * losses.iloc[0]
