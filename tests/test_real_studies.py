@@ -51,6 +51,10 @@ def test_glaucoma_on_hygd(real_data, tmp_path):
         start("glaucoma,quick", tmp_path, {"data.source": "hygd", "data.path": real_data / "hygd"})
     )
     auc = figures(tmp_path, "patient", "auc")
+    unmasked = pd.read_csv(tmp_path / "predictions.csv").query("policy == 'none'")
+    assert (
+        unmasked.prediction[unmasked.label == 0].median() < 0.4
+    )  # despite three cases to a control
     assert len(auc) == 16 and auc["none", 0] >= 0.95
 
 

@@ -104,6 +104,13 @@ def test_trained_models_are_never_tested_on_another_split(study, rows, monkeypat
         study(rows)
 
 
+def test_training_starts_at_the_base_rate(study, rows):
+    rows["split"] = np.repeat(["train", "validation", "test"], [40, 8, 12])
+    rows.loc[:39, "glaucoma"] = ["1"] * 32 + ["0"] * 8
+    workdir = study(rows, "evaluate", settings={"train.learning_rate": 1e-9})
+    np.testing.assert_allclose(pd.read_csv(workdir / "predictions.csv").prediction, 0.8, atol=1e-4)
+
+
 def test_test_labels_change_no_prediction(study, rows):
     rows["split"] = np.repeat(["train", "validation", "test"], [40, 8, 12])
     changed = rows.assign(

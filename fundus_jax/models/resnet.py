@@ -80,4 +80,7 @@ class ResNet(nnx.Module):
     def __call__(
         self, images: Float[Array, "batch height width 3"], training: bool
     ) -> Float[Array, " batch"]:
-        return self.head(self.features(images, training))[:, 0]
+        features = self.features(images, training)
+        # Features are never negative, so Adam would move all of the head's weights one way
+        # and leave the output unable to cross zero. Centred, they give weights of both signs.
+        return self.head(features - features.mean(axis=-1, keepdims=True))[:, 0]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import scipy.special
@@ -57,10 +58,19 @@ class Experiment:
         self.config, self.task = config, task
         self._photos = cohort.photos.dropna(subset=task)
         self._records = records.open_records(cohort.records)
-        # A head that starts at zero then starts at the mean, and learns at the pace of a logit.
+        # On its own small scale, a VCDR would be swamped by the first steps.
         labels = self.photos(["train"])[task]
         self.mean, self.deviation = (
             (float(labels.mean()), float(labels.std())) if task == "vcdr" else (0.0, 1.0)
+        )
+
+    def at_base_rate(self, weights: Weights) -> Weights:
+        """Starts the output at the training set's mean, so that no steps go into learning it."""
+        if self.task != "glaucoma":
+            return weights  # standardised targets have a mean of zero
+        bias = scipy.special.logit(self.photos(["train"]).glaucoma.mean())
+        return weights._replace(
+            parameters=weights.parameters | {"head.bias": jnp.full(1, bias, jnp.float32)}
         )
 
     def photos(self, splits: Sequence[str]) -> pd.DataFrame:

@@ -76,7 +76,7 @@ def train_members(
             loop.train_group(
                 experiment.learner(side),
                 trainees,
-                weights(seed),
+                experiment.at_base_rate(weights(seed)),
                 seed,
                 training,
                 validation,
