@@ -92,7 +92,8 @@ class Experiment:
         self, outputs: Float[np.ndarray, " photographs"]
     ) -> Float[np.ndarray, " photographs"]:
         """A probability or a VCDR. In float32, confident probabilities would tie at 1."""
-        outputs = outputs.astype(np.float64)
+        # A model that sees nothing varies by rounding alone, which an AUC would rank like evidence.
+        outputs = outputs.astype(np.float64).round(5)
         return (
             scipy.special.expit(outputs)
             if self.task == "glaucoma"
