@@ -5,8 +5,8 @@ INSTALLED := .venv/installed
 
 .PHONY: demo test test-slow lint benchmark requirements
 
-demo: $(INSTALLED)  ## all 64 models on the synthetic cohort
-	$(BIN)/python -m fundus_jax.main --config=configs/roar.py:all --workdir=runs/demo
+demo: $(INSTALLED)  ## 48 small models on the synthetic cohort
+	$(BIN)/python -m fundus_jax.main --config=configs/roar.py:glaucoma --workdir=runs/demo
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest
