@@ -135,6 +135,7 @@ if __name__ == "__main__":
     parser.add_argument("--size", type=int, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     with process.command_line():
+        process.keep_heap()
         if arguments.side:
             print(json.dumps(images_per_second(arguments.side, arguments.size, arguments.repeats)))
         else:

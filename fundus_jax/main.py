@@ -62,8 +62,9 @@ def run(argv: Sequence[str]) -> None:
     words = name.partition(".py:")[2].replace(",", "-") or Path(name).stem
 
     # Imported late, so that --help and a mistyped setting are answered at once.
-    from fundus_jax.study import stages
+    from fundus_jax.study import plan, stages
 
+    process.keep_heap(plan.member_bytes(config, config.image_size))
     stages.run(
         config,
         Path(workdir or f"runs/{settings.dataset_name(config)}-{words}").expanduser(),

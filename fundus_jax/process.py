@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from fundus_jax.errors import InputError
 
+LARGEST_KEPT_SCRATCH = 2e9
 # From glibc's malloc.h.
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
 
@@ -17,7 +18,6 @@ M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
 def command_line() -> Iterator[None]:
     """Sets the process up, and turns what a user can fix into one message and a non-zero exit."""
     os.umask(0o077)  # run folders hold patient data
-    _keep_heap()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         yield
@@ -28,9 +28,12 @@ def command_line() -> Iterator[None]:
         sys.exit(130)
 
 
-def _keep_heap() -> None:
-    """By default glibc maps each step's scratch memory afresh, at a page fault for every 4 kB."""
-    if platform.libc_ver()[0] == "glibc":
+def keep_heap(scratch_bytes: float = 0) -> None:
+    """By default glibc maps each step's scratch memory afresh, at a page fault for every 4 kB.
+
+    A kept heap fragments and comes to hold the scratch several times, so a large one stays mapped.
+    """
+    if platform.libc_ver()[0] == "glibc" and scratch_bytes < LARGEST_KEPT_SCRATCH:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_MAX, 0)
         mallopt(M_TRIM_THRESHOLD, -1)

@@ -153,4 +153,5 @@ def main(_: Sequence[str]) -> None:
 
 if __name__ == "__main__":
     with process.command_line():
+        process.keep_heap()
         app.run(main)
