@@ -83,4 +83,4 @@ def test_the_papers_model_trains_and_resumes_after_a_kill_on_drishti(real_data, 
     for history in tmp_path.glob("models/*/history.csv"):
         losses = pd.read_csv(history).training_loss
         print(history.parent.name, losses.round(3).tolist())
-        assert losses.iloc[-1] < losses.iloc[0]
+        assert losses.iloc[-1] < 0.9 * losses.iloc[0]
