@@ -4,11 +4,9 @@ import jax
 import numpy as np
 import pytest
 import safetensors.numpy
-from hypothesis import example, given
-from hypothesis import strategies as st
 
 from fundus_jax.errors import InputError
-from fundus_jax.models import convolution, pretrained
+from fundus_jax.models import pretrained
 from fundus_jax.models.network import save_weights
 from fundus_jax.models.resnet import ARCHITECTURES
 from fundus_jax.study import settings
@@ -57,30 +55,3 @@ def test_saved_weights_load_unchanged(tmp_path):
 
 def test_every_architecture_can_be_chosen():
     assert set(settings.MODELS) == set(ARCHITECTURES)
-
-
-@given(
-    size=st.sampled_from([1, 3, 7]),
-    stride=st.sampled_from([1, 2]),
-    shape=st.tuples(st.integers(1, 2), st.integers(1, 9), st.integers(1, 9), st.integers(1, 4)),
-    outputs=st.integers(1, 4),
-)
-@example(size=3, stride=1, shape=(2, 25, 24, 3), outputs=2)  # over MANY_PIXELS
-@example(size=7, stride=2, shape=(2, 25, 24, 3), outputs=2)
-def test_fast_convolution_and_its_gradients_equal_lax_conv(size, stride, shape, outputs):
-    random = np.random.default_rng(0)
-    images = random.standard_normal(shape, np.float32)
-    kernel = random.standard_normal((size, size, shape[-1], outputs), np.float32)
-
-    def value_and_gradients(form):
-        value, pull_back = jax.vjp(lambda *arrays: form(*arrays, stride), images, kernel)
-        return value, *pull_back(np.random.default_rng(1).standard_normal(value.shape, np.float32))
-
-    both = jax.jit(
-        lambda: (
-            value_and_gradients(convolution.by_matrix_products),
-            value_and_gradients(convolution.native),
-        )
-    )
-    for fast, plain in zip(*both(), strict=True):
-        np.testing.assert_allclose(fast, plain, atol=1e-4)

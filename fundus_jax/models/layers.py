@@ -1,16 +1,49 @@
 """The layers that all networks share."""
 
+from types import ModuleType
+
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float
 
-from fundus_jax.models import convolution
+from fundus_jax.models import cpu, plain
+from fundus_jax.models.plain import Features, Images
+
+# Flax's default, 0.99, leaves the running statistics far behind in a short run.
+MOMENTUM = 0.9
+
+
+def operations() -> ModuleType:
+    """`convolve`, `normalise`, `relu` and `max_pool`, in the form that suits the device."""
+    return cpu if jax.default_backend() == "cpu" else plain
 
 
 def compute_dtype() -> jnp.dtype:
     """Activations are bfloat16 on accelerators. Weights and statistics are always float32."""
     return jnp.dtype(jnp.float32 if jax.default_backend() == "cpu" else jnp.bfloat16)
+
+
+def relu(features: Features) -> Features:
+    return operations().relu(features)
+
+
+def max_pool(images: Images) -> Features:
+    return operations().max_pool(images)
+
+
+class BatchNorm(nnx.Module):
+    def __init__(self, channels: int):
+        self.scale, self.bias = nnx.Param(jnp.ones(channels)), nnx.Param(jnp.zeros(channels))
+        self.mean, self.var = nnx.BatchStat(jnp.zeros(channels)), nnx.BatchStat(jnp.ones(channels))
+
+    def __call__(self, features: Features, training: bool) -> Features:
+        scale, bias = self.scale[...], self.bias[...]
+        if not training:
+            return plain.standardise(features, self.mean[...], self.var[...], scale, bias)
+        features, mean, variance = operations().normalise(features, scale, bias)
+        self.mean[...] = MOMENTUM * self.mean[...] + (1 - MOMENTUM) * mean
+        self.var[...] = MOMENTUM * self.var[...] + (1 - MOMENTUM) * variance
+        return features
 
 
 class ConvNorm(nnx.Module):
@@ -20,21 +53,11 @@ class ConvNorm(nnx.Module):
         self.stride = stride
         shape = (size, size, inputs, outputs)
         self.kernel = nnx.Param(nnx.initializers.he_normal()(rngs.params(), shape))
-        # Flax's default momentum, 0.99, leaves the running statistics far behind in a short run.
-        self.norm = nnx.BatchNorm(outputs, momentum=0.9, dtype=compute_dtype(), rngs=rngs)
+        self.norm = BatchNorm(outputs)
 
-    def __call__(
-        self, images: Float[Array, "batch height width inputs"], training: bool
-    ) -> Float[Array, "batch rows columns outputs"]:
+    def __call__(self, images: Images, training: bool) -> Features:
         dtype = compute_dtype()
-        features = convolution.convolve(
+        features = operations().convolve(
             images.astype(dtype), self.kernel[...].astype(dtype), self.stride
         )
-        return self.norm(features, use_running_average=not training)
-
-
-def max_pool(
-    features: Float[Array, "batch height width channels"],
-) -> Float[Array, "batch rows columns channels"]:
-    """3 x 3, stride 2."""
-    return nnx.max_pool(features, (3, 3), (2, 2), [(1, 1), (1, 1)])
+        return self.norm(features, training)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from fundus_jax.models.layers import ConvNorm, max_pool
+from fundus_jax.models.layers import ConvNorm, max_pool, relu
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
@@ -43,8 +43,8 @@ class Block(nnx.Module):
     ) -> Float[Array, "batch rows columns outputs"]:
         shortcut = features if self.shortcut is None else self.shortcut(features, training)
         for layer in self.layers[:-1]:
-            features = nnx.relu(layer(features, training))
-        return nnx.relu(self.layers[-1](features, training) + shortcut)
+            features = relu(layer(features, training))
+        return relu(self.layers[-1](features, training) + shortcut)
 
 
 class ResNet(nnx.Module):
@@ -71,7 +71,7 @@ class ResNet(nnx.Module):
     ) -> Float[Array, "batch channels"]:
         """Takes RGB in 0 to 1."""
         images = (images - jnp.array(IMAGENET_MEAN)) / jnp.array(IMAGENET_DEVIATION)
-        features = nnx.relu(max_pool(self.stem(images, training)))
+        features = relu(max_pool(self.stem(images, training)))
         for stage in self.stages:
             for block in stage:
                 features = block(features, training)

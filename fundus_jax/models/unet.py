@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from fundus_jax.models.layers import ConvNorm
+from fundus_jax.models.layers import ConvNorm, relu
 
 WIDTHS = (16, 24, 40, 64, 96)  # at a half, a quarter, ... of the input's size
 
@@ -34,10 +34,10 @@ class UNet(nnx.Module):
         features, skips = images, []
         for layers in self.down:
             for layer in layers:
-                features = nnx.relu(layer(features, training))
+                features = relu(layer(features, training))
             skips.append(features)
         for (narrow, mix), skip in zip(self.up, reversed(skips[:-1]), strict=True):
             doubled = narrow(features, training).repeat(2, axis=1).repeat(2, axis=2)
-            features = nnx.relu(mix(nnx.relu(doubled + skip), training))
+            features = relu(mix(relu(doubled + skip), training))
         logits = self.head(features.astype(jnp.float32))[..., 0]
         return jax.image.resize(logits, images.shape[:3], "linear")

@@ -11,6 +11,7 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from jaxtyping import Float, PyTree
 
+from fundus_jax.models.layers import operations
 from fundus_jax.training.step import Batch, Learner, predict_step
 
 MEMBER = "member"
@@ -29,23 +30,31 @@ def group_size(member_bytes: float, members_per_device: int = 0) -> int:
 
 
 class Ensemble:
-    """Members stacked along a leading axis, which is spread over the devices."""
+    """Members stacked along a leading axis, which is spread over the devices.
+
+    A lone member gets no such axis: on a CPU it would cost a copy of all its state at every step.
+    """
 
     def __init__(self, members: int):
         self.members = members
         per_device = math.ceil(members / jax.local_device_count())
         devices = jax.local_devices()[: math.ceil(members / per_device)]
         self._slots = per_device * len(devices)
-        self._mesh = Mesh(np.array(devices), (MEMBER,))
+        self._mesh = Mesh(np.array(devices), (MEMBER,)) if members > 1 else None
 
     def stack(self, trees: Sequence[PyTree]) -> PyTree:
         """Spare slots repeat the last member, and their results are never read."""
+        if self._mesh is None:
+            # Copies, because a step overwrites the state that it is given.
+            return jax.device_put(jax.tree.map(np.array, trees[0]))
         padded = [*trees, *[trees[-1]] * (self._slots - self.members)]
         stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *padded)
         return jax.device_put(stacked, NamedSharding(self._mesh, P(MEMBER)))
 
     def unstack(self, tree: PyTree) -> list[PyTree]:
         on_host = jax.device_get(tree)
+        if self._mesh is None:
+            return [on_host]
         return [jax.tree.map(lambda leaf, i=i: leaf[i], on_host) for i in range(self.members)]
 
     def lift(
@@ -59,25 +68,32 @@ class Ensemble:
     ) -> tuple[Float[np.ndarray, "members count ..."], Float[np.ndarray, "members count"]]:
         """Outputs and losses for stacked (weights, variant) on the first `count` photographs."""
         step = self.lift(predict_step, learner)
-        results = [jax.device_get(step(members, batch)) for batch in batches]
+        results = [zip(*self.unstack(step(members, batch)), strict=True) for batch in batches]
         outputs, losses = (
-            np.concatenate(part, axis=1)[: self.members, :count]
-            for part in zip(*results, strict=True)
+            np.concatenate(part, axis=1)[:, :count] for part in zip(*results, strict=True)
         )
         return outputs, losses
 
 
 @functools.cache  # groups of one shape share a compiled program
 def _lift(
-    step: Callable[..., Any], constants: Hashable, mesh: Mesh, donate: bool
+    step: Callable[..., Any], constants: Hashable, mesh: Mesh | None, donate: bool
 ) -> Callable[..., Any]:
-    def on_one_device(members: PyTree, shared: PyTree) -> PyTree:
-        return jax.vmap(lambda member: step(constants, member, *shared))(members)
+    def alone(member: PyTree, *shared: PyTree) -> PyTree:
+        return step(constants, member, *shared)
 
-    # Under plain jit a sharded member axis costs all-gathers; under shard_map nothing is exchanged.
-    sharded = jax.shard_map(
-        on_one_device, mesh=mesh, in_specs=(P(MEMBER), P()), out_specs=P(MEMBER), check_vma=False
-    )
+    def together(members: PyTree, *shared: PyTree) -> PyTree:
+        # Under plain jit a sharded member axis costs all-gathers; shard_map exchanges nothing.
+        return jax.shard_map(
+            jax.vmap(lambda member, shared: alone(member, *shared), (0, None)),
+            mesh=mesh,
+            in_specs=(P(MEMBER), P()),
+            out_specs=P(MEMBER),
+            check_vma=False,
+        )(members, shared)
+
     return jax.jit(
-        lambda members, *shared: sharded(members, shared), donate_argnums=(0,) if donate else ()
+        alone if mesh is None else together,
+        donate_argnums=(0,) if donate else (),
+        compiler_options=operations().COMPILER_OPTIONS,
     )

@@ -1,0 +1,50 @@
+"""Batch normalisation and ReLU, with gradients that pass over the features as seldom as can be."""
+
+import jax
+import jax.numpy as jnp
+from jax.lax import optimization_barrier as barrier
+
+from fundus_jax.models import plain
+from fundus_jax.models.plain import Features, PerChannel
+
+Normalised = tuple[Features, PerChannel, PerChannel]
+Saved = tuple[Features, PerChannel, PerChannel, PerChannel]
+
+
+@jax.custom_vjp
+def normalise(features: Features, scale: PerChannel, bias: PerChannel) -> Normalised:
+    """No gradient flows through the mean and variance that are returned."""
+    return plain.normalise(barrier(features), scale, bias)
+
+
+def _normalise_forward(
+    features: Features, scale: PerChannel, bias: PerChannel
+) -> tuple[Normalised, Saved]:
+    features = barrier(features)
+    _, mean, variance = result = plain.normalise(features, scale, bias)
+    return result, (features, mean, variance, scale)
+
+
+def _normalise_backward(saved: Saved, gradients: Normalised) -> Normalised:
+    features, mean, variance, scale = saved
+    gradient, features = barrier((gradients[0], features))
+    count, spread = features.size // len(mean), jax.lax.rsqrt(variance + plain.EPSILON)
+    to_bias = gradient.sum(axis=(0, 1, 2))
+    to_scale = ((gradient * features).sum(axis=(0, 1, 2)) - mean * to_bias) * spread
+    gain, shift, slope = barrier((scale * spread, to_bias / count, to_scale * spread / count))
+    return barrier(gain * (gradient - shift - slope * (features - mean))), to_scale, to_bias
+
+
+normalise.defvjp(_normalise_forward, _normalise_backward)
+
+
+@jax.custom_vjp
+def relu(features: Features) -> Features:
+    return barrier(jnp.maximum(features, 0))
+
+
+# The next layer keeps the output anyway, so the input need not be kept.
+relu.defvjp(
+    lambda features: (output := relu(features), output),
+    lambda output, gradient: (jnp.where(output > 0, gradient, 0),),
+)

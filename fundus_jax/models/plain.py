@@ -1,0 +1,46 @@
+"""The networks' operations, as defined. Accelerators run these, and tests hold `cpu` to them."""
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float
+
+Images = Float[Array, "batch height width inputs"]
+Kernel = Float[Array, "size size inputs outputs"]
+Features = Float[Array, "batch rows columns outputs"]
+PerChannel = Float[Array, " outputs"]
+
+EPSILON = 1e-5
+COMPILER_OPTIONS: dict[str, object] = {}
+
+relu = jax.nn.relu
+
+
+def convolve(images: Images, kernel: Kernel, stride: int) -> Features:
+    """Pads by half the kernel on every side, as PyTorch's networks do and `SAME` does not."""
+    padding = [(kernel.shape[0] // 2,) * 2] * 2
+    return jax.lax.conv_general_dilated(
+        images, kernel, (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
+    )
+
+
+def max_pool(images: Images) -> Features:
+    """3 x 3, stride 2."""
+    return nnx.max_pool(images, (3, 3), (2, 2), [(1, 1), (1, 1)])
+
+
+def normalise(
+    features: Features, scale: PerChannel, bias: PerChannel
+) -> tuple[Features, PerChannel, PerChannel]:
+    """Batch normalisation (Ioffe and Szegedy 2015). Also returns the batch's mean and variance."""
+    exact = features.astype(jnp.float32)
+    mean = exact.mean(axis=(0, 1, 2))
+    variance = jnp.maximum((exact**2).mean(axis=(0, 1, 2)) - mean**2, 0)
+    return standardise(features, mean, variance, scale, bias), mean, variance
+
+
+def standardise(
+    features: Features, mean: PerChannel, variance: PerChannel, scale: PerChannel, bias: PerChannel
+) -> Features:
+    gain = scale * jax.lax.rsqrt(variance + EPSILON)
+    return ((features - mean) * gain + bias).astype(features.dtype)
