@@ -6,7 +6,7 @@ With no command the whole study runs; the same command again resumes it. With no
 runs on a small synthetic cohort.
 
 Commands, each of which runs the study up to and including that stage:
-  plan       list the models with their rough cost in plan.csv
+  plan       list the models with their cost in plan.csv
   prepare    check the photographs, find the discs, split the patients, write the records
   train      train the models
   evaluate   write predictions.csv and metrics.csv
@@ -62,9 +62,8 @@ def run(argv: Sequence[str]) -> None:
     words = name.partition(".py:")[2].replace(",", "-") or Path(name).stem
 
     # Imported late, so that --help and a mistyped setting are answered at once.
-    from fundus_jax.study import plan, stages
+    from fundus_jax.study import stages
 
-    process.keep_heap(plan.member_bytes(config, config.image_size))
     stages.run(
         config,
         Path(workdir or f"runs/{settings.dataset_name(config)}-{words}").expanduser(),

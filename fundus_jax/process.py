@@ -1,23 +1,26 @@
 """Tuning of the whole process. Only a command line may do this; importing the library must not."""
 
 import contextlib
-import ctypes
 import os
 import platform
 import sys
 from collections.abc import Iterator
 
+from fundus_jax import machine
 from fundus_jax.errors import InputError
 
-LARGEST_KEPT_SCRATCH = 2e9
-# From glibc's malloc.h.
-M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
+# By default glibc maps each step's scratch memory afresh, at a page fault for every 4 kB. Blocks
+# under 1 GB now stay on the heap. Larger ones would fragment it, so they are mapped in huge pages.
+ALLOCATOR = {"mmap_threshold": 10**9, "trim_threshold": 10**12, "arena_max": 1, "hugetlb": 1}
+CACHE_BYTES = 2 * 10**9
 
 
 @contextlib.contextmanager
 def command_line() -> Iterator[None]:
     """Sets the process up, and turns what a user can fix into one message and a non-zero exit."""
+    _restart_with_allocator()
     os.umask(0o077)  # run folders hold patient data
+    _keep_compiled_programs()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         yield
@@ -28,13 +31,26 @@ def command_line() -> Iterator[None]:
         sys.exit(130)
 
 
-def keep_heap(scratch_bytes: float = 0) -> None:
-    """By default glibc maps each step's scratch memory afresh, at a page fault for every 4 kB.
+def tunables(allocator: dict[str, int] = ALLOCATOR) -> str:
+    return ":".join(f"glibc.malloc.{name}={value}" for name, value in allocator.items())
 
-    A kept heap fragments and comes to hold the scratch several times, so a large one stays mapped.
-    """
-    if platform.libc_ver()[0] == "glibc" and scratch_bytes < LARGEST_KEPT_SCRATCH:
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_MMAP_MAX, 0)
-        mallopt(M_TRIM_THRESHOLD, -1)
-        mallopt(M_ARENA_MAX, 1)
+
+def _restart_with_allocator() -> None:
+    """glibc reads its settings only as a process starts. The user's own settings stay."""
+    arguments = sys.argv[1:]
+    # Not so under a notebook's %run, where a restart would end the kernel.
+    owns_process = bool(arguments) and sys.orig_argv[-len(arguments) :] == arguments
+    if owns_process and platform.libc_ver()[0] == "glibc" and "GLIBC_TUNABLES" not in os.environ:
+        environment = os.environ | {"GLIBC_TUNABLES": tunables()}
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
+
+
+def _keep_compiled_programs() -> None:
+    """JAX reads these as it is imported. The programs hold shapes, and no data."""
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        return
+    with contextlib.suppress(OSError):  # with a read-only home, each run compiles
+        (folder := machine.cache() / "programs").mkdir(parents=True, exist_ok=True)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(CACHE_BYTES))
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")

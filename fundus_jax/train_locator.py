@@ -16,14 +16,9 @@ import tqdm
 from absl import app, flags
 
 from fundus_jax import process
-from fundus_jax.anatomy.disc import (
-    LOCATOR_SIZE,
-    LOCATOR_WEIGHTS,
-    Locator,
-    disc_in_mask,
-    locator_network,
-)
+from fundus_jax.anatomy.disc import LOCATOR_SIZE, disc_in_mask
 from fundus_jax.anatomy.field import find_field
+from fundus_jax.anatomy.locator import LOCATOR_WEIGHTS, Locator, locator_network
 from fundus_jax.data import splits
 from fundus_jax.data.batches import Batches
 from fundus_jax.data.framing import Frame
@@ -153,5 +148,4 @@ def main(_: Sequence[str]) -> None:
 
 if __name__ == "__main__":
     with process.command_line():
-        process.keep_heap()
         app.run(main)

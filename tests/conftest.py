@@ -30,6 +30,11 @@ SMALL = {
 }
 
 
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("FUNDUS_JAX_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = Path(os.environ.get("FUNDUS_DATA", "no such folder"))

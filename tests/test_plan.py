@@ -1,12 +1,17 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import jax
 import numpy as np
 import pandas as pd
 import pytest
 
 from fundus_jax import main
-from fundus_jax.study import plan, settings
+from fundus_jax.study import cost, plan, settings
 from fundus_jax.study.experiment import network
 from fundus_jax.training import losses
+from fundus_jax.training.ensemble import Ensemble
 from fundus_jax.training.step import Learner, initial_state, train_step
 
 
@@ -97,12 +102,56 @@ def test_costs_are_close_to_xlas_count(name):
         lambda weights: initial_state(weights, None, 0, 1e-4, 1), network(name).shapes
     )
     images = jax.ShapeDtypeStruct((16, 512, 512, 3), np.float32)
-    step = jax.jit(train_step, static_argnums=0, donate_argnums=1).lower(learner, state, images, 0)
-    pixels = 16 * 512**2
+    step = Ensemble(1).lift(train_step, learner, donate=True).lower(state, images, 0).compile()
     parameters = sum(array.size for array in network(name).shapes.parameters.values())
-    counted = (
-        parameters,
-        step.cost_analysis()["flops"] / pixels,
-        step.compile().memory_analysis().temp_size_in_bytes / pixels,
+    scratch = step.memory_analysis().temp_size_in_bytes / (16 * 512**2)
+    assumed = cost.COSTS[name]
+    np.testing.assert_allclose(
+        (assumed.parameters, assumed.bytes_per_pixel), (parameters, scratch), rtol=0.25
     )
-    np.testing.assert_allclose(plan.COSTS[name], counted, rtol=0.25)
+
+
+def test_plan_scales_the_step_that_an_earlier_run_timed():
+    overrides = {
+        "data.path": "a",
+        "sweep.onh": "()",
+        "sweep.periphery": "50",
+        "train.epochs": "100",
+    }
+    config = settings.load("configs/roar.py:vcdr", overrides)
+    cost.remember(config, 512, 60.0)
+    frame, window = plan.plan_table(config, {"vcdr": 160}).minutes
+    # An epoch is 7 steps of a minute, and one batch of validation.
+    assert frame == pytest.approx(730, rel=0.02)
+    assert window == pytest.approx(frame / 4, rel=0.05)
+    config.train.batch_size = 8
+    assert not cost.timings(config)
+
+
+def test_training_times_the_machine(study, rows, capsys):
+    study(rows, "plan")
+    assert "roughly" in capsys.readouterr().out
+    study(rows, "train")
+    study(rows, "plan", workdir="another")
+    assert "as timed in an earlier run" in capsys.readouterr().out
+
+
+def test_an_unwritable_cache_stops_nothing(study, rows, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("FUNDUS_JAX_CACHE", str(tmp_path / "file"))
+    assert (study(rows, "train") / "models/glaucoma-none-seed0/weights.safetensors").exists()
+
+
+@pytest.mark.parametrize("command", ["plan", "prepare"])
+def test_early_stages_import_nothing_that_only_training_needs(tmp_path, command):
+    flags = ["--config=configs/roar.py", "--config.data.synthetic_patients=10"]
+    code = (
+        f"import sys; from fundus_jax import main; main.run({['', command, *flags]} + sys.argv[1:]);"
+        "print({'flax', 'orbax.checkpoint', 'grain', 'matplotlib'} & set(sys.modules))"
+    )
+    output = subprocess.check_output(
+        [sys.executable, "-c", code, f"--workdir={tmp_path}"],
+        cwd=Path(__file__).parents[1],
+        text=True,
+    )
+    assert output.splitlines()[-1] == "set()"

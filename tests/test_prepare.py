@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fundus_jax.anatomy.disc import LOCATOR_WEIGHTS
+from fundus_jax.anatomy.locator import LOCATOR_WEIGHTS
 from fundus_jax.data import parallel, records
 from fundus_jax.errors import InputError
 

@@ -2,12 +2,24 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import grain
+import numpy as np
 
 # Grain's default buffer of 500 would hold 6 GB of batches at 512 px.
 READ_OPTIONS = grain.ReadOptions(num_threads=2, prefetch_buffer_size=4)
+
+
+def examples(
+    records: Sequence[dict[str, Any]], numbers: Sequence[int], targets: Sequence[float]
+) -> grain.MapDataset[Any]:
+    """The records with these numbers, each with its target."""
+    pairs = list(zip(numbers, targets, strict=True))
+    return grain.MapDataset.source(pairs).map(
+        lambda pair: {**records[pair[0]], "target": np.float32(pair[1])}
+    )
 
 
 @dataclasses.dataclass(frozen=True)

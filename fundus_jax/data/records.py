@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import grain
 import numpy as np
 import pandas as pd
 import tensorflow_datasets as tfds
@@ -162,13 +161,3 @@ def find_builder(source: str) -> type[FundusBuilder]:
 
 def open_records(folder: Path) -> Sequence[dict[str, Any]]:
     return tfds.builder_from_directory(folder).as_data_source(SPLIT)
-
-
-def examples(
-    records: Sequence[dict[str, Any]], numbers: Sequence[int], targets: Sequence[float]
-) -> grain.MapDataset[Any]:
-    """The records with these numbers, each with its target."""
-    pairs = list(zip(numbers, targets, strict=True))
-    return grain.MapDataset.source(pairs).map(
-        lambda pair: {**records[pair[0]], "target": np.float32(pair[1])}
-    )

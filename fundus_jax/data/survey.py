@@ -5,13 +5,14 @@ Framing has to wait for this, because it may need the whole cohort's median disc
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Bool
 
-from fundus_jax.anatomy.disc import LOCATOR_SIZE, Disc, Locator, disc_in_mask
+from fundus_jax.anatomy.disc import LOCATOR_SIZE, Disc, disc_in_mask
 from fundus_jax.anatomy.field import Field, find_field
 from fundus_jax.data import parallel
 from fundus_jax.data.framing import Frame
@@ -28,17 +29,24 @@ class Finding:
 
 
 def survey(photos: pd.DataFrame) -> list[Finding]:
-    locator = functools.cache(Locator)  # not even loaded where every disc is given
+    locator = functools.cache(_load_locator)
     findings = []
     for chunk in parallel.in_chunks(_inspect, photos.to_dict("records"), "Finding discs"):
         if wanting := [
             (finding, thumbnail) for finding, thumbnail in chunk if thumbnail is not None
         ]:
-            masks = locator().segment([thumbnail for _, thumbnail in wanting])
+            masks = locator()([thumbnail for _, thumbnail in wanting])
             for (finding, _), mask in zip(wanting, masks, strict=True):
                 _adopt(finding, disc_in_mask(mask))
         findings += [finding for finding, _ in chunk]
     return findings
+
+
+def _load_locator() -> Callable[[Sequence[Pixels]], list[Bool[np.ndarray, "size size"]]]:
+    # Flax takes a second to import, which a table that gives every disc need not wait for.
+    from fundus_jax.anatomy.locator import Locator
+
+    return Locator().segment
 
 
 def median_disc_share(findings: Iterable[Finding]) -> float:

@@ -14,13 +14,13 @@ from jaxtyping import Float
 from ml_collections import ConfigDict
 
 from fundus_jax.data import records
-from fundus_jax.data.batches import Batches
+from fundus_jax.data.batches import Batches, examples
 from fundus_jax.data.cohort import Cohort
 from fundus_jax.errors import InputError
 from fundus_jax.models import pretrained
 from fundus_jax.models.network import Network, Weights
 from fundus_jax.models.resnet import ARCHITECTURES, ResNet
-from fundus_jax.study import plan
+from fundus_jax.study import cost
 from fundus_jax.training import ensemble, losses
 from fundus_jax.training.step import Learner
 from fundus_jax.views.crop import CropView
@@ -80,7 +80,7 @@ class Experiment:
         photos = self.photos(splits)
         targets = (photos[self.task] - self.mean) / self.deviation
         return Batches(
-            records.examples(self._records, photos.record.tolist(), targets.tolist()),
+            examples(self._records, photos.record.tolist(), targets.tolist()),
             self.config.train.batch_size,
         )
 
@@ -112,7 +112,7 @@ class Experiment:
             alike[window(item), shared(item)].append(item)
         for (side, _), group in alike.items():
             size = ensemble.group_size(
-                plan.member_bytes(self.config, side), self.config.train.members_per_device
+                cost.member_bytes(self.config, side), self.config.train.members_per_device
             )
             for start in range(0, len(group), size):
                 yield side, group[start : start + size]

@@ -1,6 +1,5 @@
 """The order of the stages. Each skips what is done, so the same command always resumes."""
 
-import itertools
 from pathlib import Path
 
 import pandas as pd
@@ -8,15 +7,9 @@ from ml_collections import ConfigDict
 
 from fundus_jax.data import cohort, records, synthetic
 from fundus_jax.data.tables import write_table
-from fundus_jax.evaluation import metrics
-from fundus_jax.report import curves, summary
+from fundus_jax.report import summary
 from fundus_jax.study import plan, settings
-from fundus_jax.study.experiment import Experiment, starting_weights
 from fundus_jax.study.folder import RunFolder
-from fundus_jax.study.members import members
-from fundus_jax.study.predict import predict_members
-from fundus_jax.study.train import train_members
-from fundus_jax.training.loop import is_trained
 
 Source = type[records.FundusBuilder]
 
@@ -29,27 +22,36 @@ def run(config: ConfigDict, workdir: Path, last_stage: str = "report") -> None:
     with folder.locked():
         # What can be refused is refused first, before any long work or any change to a result.
         folder.check(config)
-        photos = _read_rows(config, source, folder)
-        untrained = [one for one in members(config) if not is_trained(folder.model(one.name))]
-        weights = starting_weights(config.model) if untrained and "train" in stages else None
+        if not config.data.path:
+            print("No data.path was given, so this run uses the synthetic cohort.")
+        if config.data.path or "prepare" in stages:
+            photos = _read_rows(config, source, folder)
+            rows, labelled = len(photos), {task: photos[task].count() for task in config.tasks}
+        else:  # a plan needs no eyes drawn
+            rows = 2 * config.data.synthetic_patients
+            labelled = dict.fromkeys(config.tasks, rows)
+        if "train" in stages:
+            # Flax, Orbax and Grain take seconds to import, which earlier stages do not wait for.
+            from fundus_jax.study.sweep import Sweep
+
+            sweep = Sweep(config, folder)
         if "prepare" in stages:
             photos = cohort.identify_files(photos)
             folder.claim(config, rows=records.fingerprint(photos))
 
-        files = _plan(config, photos, folder)
+        table = plan.plan_table(config, labelled)
+        write_table(table, folder / "plan.csv")
+        print(plan.describe(table, config, rows))
+        files = [folder / "plan.csv"]
         if "prepare" in stages:
-            experiments = _prepare(config, source, photos, folder)
+            prepared = _prepare(config, source, photos, folder)
             files += [folder / "config.json", folder / "photos.csv"]
-        if weights:
-            for task, todo in itertools.groupby(untrained, lambda member: member.task):
-                train_members(experiments[task], list(todo), weights, folder)
         if "train" in stages:
-            files += [folder / "models"]
+            files += sweep.train(prepared)
         if "evaluate" in stages:
-            files += _evaluate(config, experiments, folder)
+            files += sweep.evaluate(prepared)
         if "report" in stages:
-            figures = metrics.read_results(folder / "metrics.csv")
-            files += curves.save_figure(figures, config.protocol, folder / "figures")
+            files += sweep.report()
         print(summary.closing(files, is_synthetic=not config.data.path))
 
 
@@ -57,7 +59,6 @@ def _read_rows(config: ConfigDict, source: Source, folder: RunFolder) -> pd.Data
     if config.data.path:
         path = Path(config.data.path).expanduser()
     else:
-        print("No data.path was given, so this run uses the synthetic cohort.")
         patients, size = config.data.synthetic_patients, max(192, config.image_size)
         path = synthetic.write_cohort(folder / "synthetic", patients, size, config.seed)
     headers = {name: header for name, header in config.data.columns.items() if header}
@@ -65,33 +66,11 @@ def _read_rows(config: ConfigDict, source: Source, folder: RunFolder) -> pd.Data
     return photos.assign(dataset=settings.dataset_name(config))
 
 
-def _plan(config: ConfigDict, photos: pd.DataFrame, folder: RunFolder) -> list[Path]:
-    table = plan.plan_table(config, {task: photos[task].count() for task in config.tasks})
-    write_table(table, folder / "plan.csv")
-    print(plan.describe(table, config, len(photos)))
-    return [folder / "plan.csv"]
-
-
 def _prepare(
     config: ConfigDict, source: Source, photos: pd.DataFrame, folder: RunFolder
-) -> dict[str, Experiment]:
+) -> cohort.Cohort:
     builder = source(photos, config.image_size, folder / "records")
     prepared = cohort.prepare(builder, photos, config.tasks, config.seed, folder / "photos.csv")
     folder.claim(config, split=records.fingerprint(prepared.photos, ["digest", "split"]))
     print(summary.cohort(prepared.photos, len(photos)))
-    return {task: Experiment(config, prepared, task) for task in config.tasks}
-
-
-def _evaluate(
-    config: ConfigDict, experiments: dict[str, Experiment], folder: RunFolder
-) -> list[Path]:
-    tables = [
-        predict_members(experiments[task], list(group), folder)
-        for task, group in itertools.groupby(members(config), lambda member: member.task)
-    ]
-    write_table(pd.concat(tables, ignore_index=True), folder / "predictions.csv")
-    predictions = metrics.read_results(folder / "predictions.csv")
-    figures = metrics.metrics_table(predictions, config.bootstrap.resamples, config.seed)
-    write_table(figures, folder / "metrics.csv")
-    print(summary.results(figures))
-    return [folder / "predictions.csv", folder / "metrics.csv"]
+    return prepared

@@ -1,12 +1,17 @@
 """The training stage: every member that is not finished, group by group."""
 
+import collections
+import contextlib
 import json
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 
+import numpy as np
 import tqdm
+from ml_collections import ConfigDict
 
 from fundus_jax.models.network import Weights
-from fundus_jax.study import plan
+from fundus_jax.study import cost, plan
 from fundus_jax.study.experiment import Experiment
 from fundus_jax.study.folder import RunFolder
 from fundus_jax.study.members import Member
@@ -53,7 +58,7 @@ def train_members(
         )
 
     # The bar counts arithmetic, as a step on a small window is far quicker than one on a frame.
-    work = {member: round(plan.step_operations(config, window(member))) for member in members}
+    work = {member: round(cost.step_work(config, window(member))) for member in members}
     total = sum((steps - done[member]) * work[member] for member in members)
     with tqdm.tqdm(
         desc=f"Training {len(members)} {experiment.task} models",
@@ -66,20 +71,36 @@ def train_members(
         for side, group in experiment.groups(
             members, window, shared=lambda member: (member.seed, done[member])
         ):
-
-            def on_step(loss: float, group: Sequence[Member] = group) -> None:
-                bar.set_postfix_str(f"{group[0].name}, loss {loss:.3f}", refresh=False)
-                bar.update(len(group) * work[group[0]])
-
             seed = group[0].random_seed(config.seed)
-            trainees = [trainee(member) for member in group]
-            loop.train_group(
-                experiment.learner(side),
-                trainees,
-                experiment.at_base_rate(weights(seed)),
-                seed,
-                training,
-                validation,
-                schedule,
-                on_step,
-            )
+            with _watching(config, group, bar) as on_step:
+                loop.train_group(
+                    experiment.learner(side),
+                    [trainee(member) for member in group],
+                    experiment.at_base_rate(weights(seed)),
+                    seed,
+                    training,
+                    validation,
+                    schedule,
+                    on_step,
+                )
+
+
+@contextlib.contextmanager
+def _watching(
+    config: ConfigDict, group: Sequence[Member], bar: tqdm.tqdm
+) -> Iterator[Callable[[float], None]]:
+    """Moves the bar at each step, and leaves the step's time for later plans, even if stopped."""
+    side = plan.window(config, group[0].crop)
+    moments: collections.deque[float] = collections.deque(maxlen=1000)
+
+    def on_step(loss: float) -> None:
+        moments.append(time.perf_counter())
+        bar.set_postfix_str(f"{group[0].name}, loss {loss:.3f}", refresh=False)
+        bar.update(len(group) * round(cost.step_work(config, side)))
+
+    try:
+        yield on_step
+    finally:
+        # The median leaves out the steps that waited for validation or a checkpoint.
+        if len(moments) > 3:
+            cost.remember(config, side, float(np.median(np.diff(moments))) / len(group))
