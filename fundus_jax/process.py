@@ -6,7 +6,7 @@ import platform
 import sys
 from collections.abc import Iterator
 
-from fundus_jax import machine
+from fundus_jax.cache import cache_folder
 from fundus_jax.errors import InputError
 
 # By default glibc maps each step's scratch memory afresh, at a page fault for every 4 kB. Blocks
@@ -50,7 +50,7 @@ def _keep_compiled_programs() -> None:
     if "JAX_COMPILATION_CACHE_DIR" in os.environ:
         return
     with contextlib.suppress(OSError):  # with a read-only home, each run compiles
-        (folder := machine.cache() / "programs").mkdir(parents=True, exist_ok=True)
+        (folder := cache_folder() / "programs").mkdir(parents=True, exist_ok=True)
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(CACHE_BYTES))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")

@@ -121,7 +121,7 @@ def measure(photos: pd.DataFrame, locator: Locator) -> pd.DataFrame:
         index=False
     ):
         layers = cv2.resize(example["layers"], (LOCATOR_SIZE,) * 2, interpolation=cv2.INTER_AREA)
-        truth, (found,) = layers[..., 3] > 127, locator.segment([layers[..., :3]])
+        truth, found = layers[..., 3] > 127, locator.segment(layers[..., :3])
         disc = disc_in_mask(found)
         error = np.hypot(*(example["disc"] - (2 * disc.x, 2 * disc.y))) if disc else np.inf
         dice = 2 * (truth & found).sum() / (truth.sum() + found.sum())

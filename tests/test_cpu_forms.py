@@ -36,7 +36,8 @@ def assert_same(fast, slow, *arrays, tolerance=2e-5):
 
 
 @given(st.sampled_from([1, 3, 7]), st.sampled_from([1, 2]), SHAPES, st.integers(1, 4))
-@example(3, 1, (2, 25, 22, 3), 2)  # these three are over MANY_PIXELS
+@example(3, 1, (2, 25, 22, 64), 2)
+@example(3, 1, (2, 25, 22, 3), 2)  # these four are over MANY_PIXELS
 @example(3, 2, (2, 50, 47, 3), 2)
 @example(7, 2, (2, 50, 47, 3), 2)
 @example(1, 1, (2, 9, 9, 16), 2)  # the gradient is the narrower matrix

@@ -146,11 +146,11 @@ def test_an_unwritable_cache_stops_nothing(study, rows, tmp_path, monkeypatch):
 def test_early_stages_import_nothing_that_only_training_needs(tmp_path, command):
     flags = ["--config=configs/roar.py", "--config.data.synthetic_patients=10"]
     code = (
-        f"import sys; from fundus_jax import main; main.run({['', command, *flags]} + sys.argv[1:]);"
+        "import sys; from fundus_jax import main; main.run(sys.argv);"
         "print({'flax', 'orbax.checkpoint', 'grain', 'matplotlib'} & set(sys.modules))"
     )
     output = subprocess.check_output(
-        [sys.executable, "-c", code, f"--workdir={tmp_path}"],
+        [sys.executable, "-c", code, command, *flags, f"--workdir={tmp_path}"],
         cwd=Path(__file__).parents[1],
         text=True,
     )

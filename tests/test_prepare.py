@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from fundus_jax.anatomy.locator import LOCATOR_WEIGHTS
-from fundus_jax.data import parallel, records
+from fundus_jax.data import records, synthetic
 from fundus_jax.errors import InputError
 
 DISC = ["disc_x", "disc_y", "disc_diameter"]
@@ -23,7 +23,7 @@ def records_folder(workdir):
 
 
 def test_every_row_is_kept_or_excluded_with_its_reason(study, rows, tmp_path, monkeypatch):
-    monkeypatch.setattr(parallel, "CHUNK", 16)  # several shards
+    monkeypatch.setattr(records, "SHARD", 16)  # several shards
     (tmp_path / "cut.jpg").write_bytes(Path(rows.image[0]).read_bytes()[:1200])
     (tmp_path / "text.jpg").write_text("not a picture")
     cv2.imwrite(tmp_path / "black.png", np.zeros((96, 96, 3), np.uint8))
@@ -158,3 +158,31 @@ def test_drishti_agrees_with_its_published_centres(study, real_data):
     for photo in photos.itertuples():
         row, column = np.loadtxt(next(folder.rglob(f"{photo.patient}_diskCenter.txt")))
         assert np.hypot(photo.disc_x - column, photo.disc_y - row) < 0.05 * photo.disc_diameter
+
+
+@pytest.mark.parametrize("lost", [0, 10])
+def test_records_follow_the_rows_when_the_last_shard_is_full_or_empty(
+    study, rows, monkeypatch, lost
+):
+    monkeypatch.setattr(records, "SHARD", 10)
+    rows.loc[60 - lost :, "disc_x"] = "500"
+    workdir = study(rows, "prepare")
+    photos, stored = photos_in(workdir), records.open_records(records_folder(workdir))
+    assert len(stored) == (photos.status == "kept").sum() == 60 - lost
+    found = [stored[number]["disc_diameter"] for number in range(len(stored))]
+    np.testing.assert_allclose(found, photos.disc_diameter[: 60 - lost] / 3, rtol=0.03)
+
+
+def test_a_photograph_is_decoded_once_and_its_disc_does_not_depend_on_image_size(
+    study, tmp_path, monkeypatch
+):
+    table = synthetic.write_cohort(tmp_path, patients=10, size=1400, seed=0)
+    pd.read_csv(table).drop(columns=DISC).to_csv(table, index=False)
+    decode, calls = cv2.imdecode, []
+    monkeypatch.setattr(cv2, "imdecode", lambda *given: calls.append(1) or decode(*given))
+    small, large = (
+        photos_in(study(table, "prepare", workdir=str(size), settings={"image_size": size}))
+        for size in (32, 512)
+    )
+    assert len(calls) == 2 * 20
+    pd.testing.assert_frame_equal(small, large)

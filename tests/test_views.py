@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fundus_jax.views.crop import CropView, Mask, window_size
+from fundus_jax.views.crop import CropView, Mask
+from fundus_jax.views.window import window_size
 
 SIZE = 96
 places = st.tuples(st.floats(0, SIZE - 1), st.floats(0, SIZE - 1))

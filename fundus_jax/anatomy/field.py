@@ -124,9 +124,9 @@ def _fit_ellipse(outline: Points) -> _Fit | None:
     ]  # plausible stretches
     if len(candidates) == 0:
         return None
-    a, b, c, _ = candidates.T[..., None]
+    a, b, c, d = candidates.T[..., None]
     slope = np.sqrt((2 * x - b) ** 2 + (2 * a * y + c) ** 2) + 1e-9
-    beyond = (x**2 - candidates @ design.T) / slope
+    beyond = ((x - b) * x - (a * y + c) * y - d) / slope
     closeness = curved * np.maximum(1 - (beyond / TOLERANCE) ** 2, 0)
     # The field holds all that is lit, so points outside a candidate count against it.
     scores = closeness.mean(axis=1) - (beyond > TOLERANCE).mean(axis=1)

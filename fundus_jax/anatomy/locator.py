@@ -1,7 +1,7 @@
 """Finding the optic disc with the shipped U-Net."""
 
 import functools
-from collections.abc import Sequence
+import threading
 from pathlib import Path
 
 import cv2
@@ -10,13 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, UInt8
 
+from fundus_jax.anatomy.disc import LOCATOR_SIZE
 from fundus_jax.models.layers import operations
 from fundus_jax.models.network import Network, Weights
 from fundus_jax.models.unet import UNet
 from fundus_jax.views.disc import local_contrast
 
 LOCATOR_WEIGHTS = Path(__file__).with_name("locator.safetensors")
-LOCATOR_BATCH = 8
 # A disc is found where the probability, averaged over about a disc's area, reaches this.
 LEAST_CERTAINTY = 0.2
 CERTAINTY_SIGMA = 0.04  # of the field's width
@@ -39,32 +39,32 @@ def locator_network() -> Network:
     return Network(UNet)
 
 
-def _segment(
-    weights: Weights, thumbnails: UInt8[Array, "batch size size 3"]
-) -> Float[Array, "batch size size"]:
+def _segment(weights: Weights, thumbnail: UInt8[Array, "size size 3"]) -> Float[Array, "size size"]:
     """The mean with the mirror image's, which finds many a pale disc that one look misses."""
-    inputs = jax.vmap(local_contrast)(thumbnails / 255)
-    both = jnp.concatenate([inputs, inputs[:, :, ::-1]])
-    logits, _ = locator_network().apply(weights, both, training=False)
-    plain, mirrored = jnp.split(jax.nn.sigmoid(logits), 2)
-    return (plain + mirrored[:, :, ::-1]) / 2
+    image = local_contrast(thumbnail / 255)
+    logits, _ = locator_network().apply(weights, jnp.stack([image, image[:, ::-1]]), training=False)
+    plain, mirrored = jax.nn.sigmoid(logits)
+    return (plain + mirrored[:, ::-1]) / 2
 
 
 class Locator:
     def __init__(self, weights: Path = LOCATOR_WEIGHTS):
         self._weights = jax.device_put(locator_network().load(weights))
-        self._segment = jax.jit(_segment, compiler_options=operations().COMPILER_OPTIONS)
+        self._segment = (
+            jax.jit(_segment, compiler_options=operations().COMPILER_OPTIONS)
+            .lower(self._weights, np.zeros((LOCATOR_SIZE, LOCATOR_SIZE, 3), np.uint8))
+            .compile()
+        )
 
-    def segment(
-        self, thumbnails: Sequence[UInt8[np.ndarray, "size size 3"]]
-    ) -> list[Bool[np.ndarray, "size size"]]:
-        """A disc mask for each square of LOCATOR_SIZE pixels around a field of view."""
-        masks = []
-        for start in range(0, len(thumbnails), LOCATOR_BATCH):
-            chunk = np.stack(thumbnails[start : start + LOCATOR_BATCH])
-            full = np.resize(chunk, (LOCATOR_BATCH, *chunk.shape[1:]))  # one shape, one compilation
-            masks += [
-                likeliest_region(one)
-                for one in np.asarray(self._segment(self._weights, full))[: len(chunk)]
-            ]
-        return masks
+    def segment(self, thumbnail: UInt8[np.ndarray, "size size 3"]) -> Bool[np.ndarray, "size size"]:
+        """The disc's mask in a square of LOCATOR_SIZE pixels around a field of view."""
+        return likeliest_region(np.asarray(self._segment(self._weights, thumbnail)))
+
+
+_loading = threading.Lock()
+_shipped = functools.cache(Locator)
+
+
+def shipped_locator() -> Locator:
+    with _loading:  # or each thread would compile its own
+        return _shipped()

@@ -66,9 +66,9 @@ def identify_files(photos: pd.DataFrame) -> pd.DataFrame:
 def prepare(
     builder: FundusBuilder, photos: pd.DataFrame, tasks: Sequence[str], seed: int, table: Path
 ) -> Cohort:
-    """Surveys and splits the photographs, then writes `table` and the records."""
+    """Writes the records, splits the photographs and writes `table`."""
     photos = photos.assign(disc_source="")
-    surveyed = builder.surveyed()
+    surveyed = builder.prepare()
     photos.loc[surveyed.index, surveyed.columns] = surveyed
     is_kept = photos.reason == ""
     photos["status"] = is_kept.map({True: "kept", False: "excluded"})
@@ -86,7 +86,7 @@ def prepare(
             {"glaucoma": "Int64"}
         )
         write_table(shown[PHOTOS_COLUMNS], table)
-    return Cohort(photos[is_kept], builder.write())
+    return Cohort(photos[is_kept], Path(builder.data_path))
 
 
 def _check_losses(reasons: pd.Series, paths: pd.Series, table: Path) -> None:

@@ -1,6 +1,8 @@
-"""Work on many photographs at once. Threads suffice, as OpenCV and hashlib release the GIL."""
+"""Work on many photographs at once. Threads suffice, as OpenCV, JAX and hashlib release the GIL."""
 
+import collections
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 import joblib
@@ -9,26 +11,20 @@ import tqdm
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-CHUNK = 256
+AHEAD = 48  # items; enough that one slow file leaves no core idle
 
 
-def in_chunks(
-    work: Callable[[Item], Result], items: Sequence[Item], label: str
-) -> Iterator[list[Result]]:
-    """Results in order, from all cores. Only one chunk is in memory at a time."""
-    with (
-        joblib.Parallel(n_jobs=-1, backend="threading", return_as="generator") as parallel,
-        tqdm.tqdm(desc=label, total=len(items), unit=" photographs", delay=0.5) as bar,
-    ):
-        for start in range(0, len(items), CHUNK):
-            results = []
-            for result in parallel(
-                joblib.delayed(work)(item) for item in items[start : start + CHUNK]
-            ):
-                results.append(result)
-                bar.update()
-            yield results
+def in_order(work: Callable[[Item], Result], items: Sequence[Item], label: str) -> Iterator[Result]:
+    """Results from all cores, which run only a little ahead of the reader, to bound memory."""
+    cores = joblib.cpu_count()  # unlike os.cpu_count, it knows of a job's or container's limits
+    pending: collections.deque[Future[Result]] = collections.deque()
+    with ThreadPoolExecutor(cores) as pool:
+        for item in tqdm.tqdm(items, label, unit=" photographs", delay=0.5):
+            pending.append(pool.submit(work, item))
+            if len(pending) > AHEAD + 2 * cores:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
 
 
 def on_all_cores(work: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
-    return [result for chunk in in_chunks(work, items, label) for result in chunk]
+    return list(in_order(work, items, label))

@@ -26,12 +26,13 @@ JPEG_REDUCTIONS = {
 
 @dataclasses.dataclass(frozen=True)
 class Photograph:
-    """A file in memory, not yet decoded. Its width and height are those of the upright picture."""
+    """A file in memory. Its width and height are those of the upright picture."""
 
     content: bytes
     width: int
     height: int
     is_jpeg: bool
+    _decoded: dict[int, Pixels] = dataclasses.field(default_factory=dict)  # by reduction
 
     @classmethod
     def open(cls, path: str) -> "Photograph":
@@ -55,11 +56,17 @@ class Photograph:
     def decode(self, shrink: float = 1) -> tuple[Pixels, int]:
         """Upright RGB, and the factor by which it was reduced, which is at most `shrink`.
 
-        JPEG can skip most of its work for factors of 2, 4 and 8.
+        JPEG can skip most of its work for factors of 2, 4 and 8. A finer result is reused.
         """
         factor = next(
             (factor for factor in JPEG_REDUCTIONS if self.is_jpeg and factor <= shrink), 1
         )
+        if not any(done <= factor for done in self._decoded):
+            self._decoded[factor] = self._decode(factor)
+        factor = max(done for done in self._decoded if done <= factor)
+        return self._decoded[factor], factor
+
+    def _decode(self, factor: int) -> Pixels:
         flags = JPEG_REDUCTIONS.get(factor, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
         # imread would accept a truncated JPEG.
         pixels = cv2.imdecode(np.frombuffer(self.content, np.uint8), flags)
@@ -70,7 +77,7 @@ class Photograph:
             brightest = float(pixels.max())
             white = next((white for white in (1, 255, 4095, 16383) if brightest <= white), 65535)
             pixels = cv2.convertScaleAbs(pixels, alpha=255 / white)
-        return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), factor
+        return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
 
 
 def read_mask(path: str) -> Bool[np.ndarray, "height width"]:

@@ -6,23 +6,27 @@ import hashlib
 import inspect
 import itertools
 import math
+import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import tensorflow_datasets as tfds
+from tensorflow_datasets.core.utils.lazy_imports_utils import array_record_module
 
 from fundus_jax import shipped
 from fundus_jax.data import parallel, survey
 from fundus_jax.data.framing import crop_parameters, frame_view
-from fundus_jax.data.photographs import Photograph
-from fundus_jax.errors import InputError, PhotographError
+from fundus_jax.errors import InputError
+
+Record = dict[str, Any]
 
 RECORDS_FORMAT = "1.0.0"
 SPLIT = "photographs"  # the study's split is in photos.csv
+SHARD = 256  # records in a file
 CROP_PARAMETERS = {
     "disc": (2,),
     "disc_diameter": (),
@@ -41,6 +45,16 @@ SURVEYED = ["reason", "disc_x", "disc_y", "disc_diameter", "disc_source"]
 def fingerprint(photos: pd.DataFrame, columns: Sequence[str] = FINGERPRINTED) -> str:
     text = photos[list(columns)].to_csv(index=False, lineterminator="\n")
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+class _UncompressedWriter(tfds.core.writer.ExampleWriter):
+    """TFDS's own halves the size, and takes longer over that than decoding and framing take."""
+
+    def write(self, path: os.PathLike[str], examples: Iterable[tuple[Any, bytes]]) -> None:
+        writer = array_record_module.ArrayRecordWriter(os.fspath(path), "group_size:1,uncompressed")
+        for _, example in examples:
+            writer.write(example)
+        writer.close()
 
 
 class FundusBuilder(tfds.core.ShardBasedBuilder):
@@ -62,42 +76,35 @@ class FundusBuilder(tfds.core.ShardBasedBuilder):
 
     def __init__(self, photos: pd.DataFrame, size: int, data_dir: Path):
         self._photos, self._size = photos[photos.reason == ""], size
-        self._findings: list[survey.Finding] = []
+        self._unwritten: Iterator[Record] = iter(())
         # TFDS reuses whatever it finds under a name, so the name changes with rows and files.
         config = tfds.core.BuilderConfig(name=f"{size}px_{fingerprint(photos)}")
         super().__init__(data_dir=data_dir, config=config, file_format="array_record")
 
-    def surveyed(self) -> pd.DataFrame:
-        """The SURVEYED columns for each usable row. They are stored with the records."""
+    def prepare(self) -> pd.DataFrame:
+        """Writes a record for each kept row, in order, and returns every row's SURVEYED columns.
+
+        Both are stored, so only the first call opens a photograph.
+        """
         metadata = self.info.metadata
         if not self.is_prepared():
-            self._findings = survey.survey(self._photos)
             metadata["disc_share"] = survey.median_disc_share(
-                itertools.compress(self._findings, self._photos.field_of_view.isna())
+                self._photos[self._photos.field_of_view.isna()]
             )
-            metadata["survey"] = [
-                (
-                    found.reason,
-                    *(
-                        (found.disc.x, found.disc.y, found.disc.diameter)
-                        if found.disc
-                        else [math.nan] * 3
-                    ),
-                    found.disc_source,
-                )
-                for found in self._findings
-            ]
+            metadata["survey"] = []
+            records = self._records(metadata["survey"])
+            if first := next(records, None):  # TFDS cannot write none
+                self._unwritten = itertools.chain([first], records)
+                self._write()
+                records.close()  # ends the bar and the threads, even if the last shard was full
         return pd.DataFrame(metadata["survey"], self._photos.index, SURVEYED)
 
-    def write(self) -> Path:
-        """Writes a record for each kept row, in order, and removes outdated records."""
-        if not self.is_prepared():
-            for outdated in Path(self.data_path).parent.parent.glob("*px_" + "?" * 16):
-                shutil.rmtree(outdated)
-            offline = tfds.download.DownloadConfig(try_download_gcs=False)
-            with contextlib.redirect_stdout(None):  # TFDS announces a download that is none
-                self.download_and_prepare(download_config=offline)
-        return Path(self.data_path)
+    def _write(self) -> None:
+        for outdated in Path(self.data_path).parent.parent.glob("*px_" + "?" * 16):
+            shutil.rmtree(outdated)
+        offline = tfds.download.DownloadConfig(try_download_gcs=False)
+        with contextlib.redirect_stdout(None):  # TFDS announces a download that is none
+            self.download_and_prepare(download_config=offline)
 
     def _info(self) -> tfds.core.DatasetInfo:
         features = {
@@ -117,32 +124,40 @@ class FundusBuilder(tfds.core.ShardBasedBuilder):
             metadata=tfds.core.MetadataDict(),
         )
 
+    def _example_writer(self) -> _UncompressedWriter:
+        return _UncompressedWriter(self.info.file_format)
+
     def _shard_iterators_per_split(
         self, dl_manager: object
     ) -> Mapping[str, Sequence[Callable[[], Iterator[Any]]]]:
-        rows = zip(self._photos.to_dict("records"), self._findings, strict=True)
-        kept = [(row, finding) for row, finding in rows if not finding.reason]
-        chunks = parallel.in_chunks(lambda pair: self._record(*pair), kept, "Writing records")
-        return {SPLIT: [lambda: enumerate(next(chunks))] * math.ceil(len(kept) / parallel.CHUNK)}
+        def shard() -> Iterator[tuple[int, Record]]:
+            return enumerate(itertools.islice(self._unwritten, SHARD))
 
-    def _record(self, row: Mapping[Any, Any], finding: survey.Finding) -> dict[str, Any]:
-        field, disc = finding.field, finding.disc
-        assert field and disc
+        # Exclusions are not known yet, so the last shards may stay empty.
+        return {SPLIT: [shard] * math.ceil(len(self._photos) / SHARD)}
+
+    def _records(self, surveyed: list[tuple[object, ...]]) -> Generator[Record, None, None]:
+        """Adds to `surveyed` as it goes."""
+        rows = self._photos.to_dict("records")
+        for columns, record in parallel.in_order(self._examine, rows, "Preparing"):
+            surveyed.append(columns)
+            if record:
+                yield record
+
+    def _examine(self, row: Mapping[Any, Any]) -> tuple[tuple[object, ...], Record | None]:
+        found = survey.inspect(row)
+        photograph, field, disc = found.photograph, found.field, found.disc
+        if not (photograph and field and disc):
+            return (found.reason, math.nan, math.nan, math.nan, ""), None
         frame = frame_view(
             field, disc, row["field_of_view"], self.info.metadata["disc_share"], self._size
         )
-        try:
-            pixels, reduction = Photograph.open(row["path"]).decode(frame.side / self._size)
-        except PhotographError as error:
-            raise InputError(
-                f"{row['path']} changed while it was being read ({error}). Run the command again."
-            ) from error
-        image = frame.extract(pixels, reduction, self._size)
-        return {
-            "image": image,
+        record = {
+            "image": frame.extract(*photograph.decode(frame.side / self._size), self._size),
             "eye": row["eye"] or "unknown",
             **crop_parameters(frame, field, disc, self._size),
         }
+        return ("", disc.x, disc.y, disc.diameter, found.disc_source), record
 
 
 def find_builder(source: str) -> type[FundusBuilder]:

@@ -1,69 +1,60 @@
-"""A first, coarse look at every photograph: its field of view and its disc, or why it is excluded.
-
-Framing has to wait for this, because it may need the whole cohort's median disc.
-"""
+"""One photograph's field of view and disc, or the reason why it is excluded."""
 
 import dataclasses
-import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
+import cv2
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool
 
 from fundus_jax.anatomy.disc import LOCATOR_SIZE, Disc, disc_in_mask
 from fundus_jax.anatomy.field import Field, find_field
 from fundus_jax.data import parallel
 from fundus_jax.data.framing import Frame
-from fundus_jax.data.photographs import Photograph, Pixels, read_mask
+from fundus_jax.data.photographs import Photograph, read_mask
 from fundus_jax.errors import PhotographError
+
+# Fine enough for most records, which then need no second decoding. It does not follow
+# image_size, so that studies of every size find the same discs.
+DECODED_SIDE = 700
+DISC_SAMPLE = 200  # photographs; their median disc is within about 1% of the cohort's
 
 
 @dataclasses.dataclass
 class Finding:
     reason: str = ""  # why the photograph cannot be used
+    photograph: Photograph | None = None
     field: Field | None = None
     disc: Disc | None = None
     disc_source: str = ""  # manifest, mask or locator
 
 
-def survey(photos: pd.DataFrame) -> list[Finding]:
-    locator = functools.cache(_load_locator)
-    findings = []
-    for chunk in parallel.in_chunks(_inspect, photos.to_dict("records"), "Finding discs"):
-        if wanting := [
-            (finding, thumbnail) for finding, thumbnail in chunk if thumbnail is not None
-        ]:
-            masks = locator()([thumbnail for _, thumbnail in wanting])
-            for (finding, _), mask in zip(wanting, masks, strict=True):
-                _adopt(finding, disc_in_mask(mask))
-        findings += [finding for finding, _ in chunk]
-    return findings
+def median_disc_share(photos: pd.DataFrame) -> float:
+    """The disc's diameter over the field's width; NaN if no diameter is known.
 
+    Framing needs it first, so taking it from all photographs would decode each of them twice.
+    """
 
-def _load_locator() -> Callable[[Sequence[Pixels]], list[Bool[np.ndarray, "size size"]]]:
-    # Flax takes a second to import, which a table that gives every disc need not wait for.
-    from fundus_jax.anatomy.locator import Locator
+    def share(row: Mapping[Any, Any]) -> float:
+        found = inspect(row)
+        return found.disc.diameter / found.field.width if found.disc and found.field else np.nan
 
-    return Locator().segment
-
-
-def median_disc_share(findings: Iterable[Finding]) -> float:
-    """The disc's diameter over the field's width; NaN if no diameter is known."""
-    shares = [
-        found.disc.diameter / found.field.width for found in findings if found.disc and found.field
-    ]
+    sample = photos[photos.digest != ""].sort_values("digest").head(DISC_SAMPLE)
+    shares = parallel.on_all_cores(share, sample.to_dict("records"), "Measuring discs")
     return float(pd.Series(shares, dtype=float).median())
 
 
-def _inspect(row: Mapping[Any, Any]) -> tuple[Finding, Pixels | None]:
-    """Also returns a thumbnail for the locator, if the row leaves the disc's place or size open."""
+def inspect(row: Mapping[Any, Any]) -> Finding:
     try:
         photograph = Photograph.open(row["path"])
         pixels, reduction = photograph.decode(
-            min(photograph.width, photograph.height) / LOCATOR_SIZE
+            min(photograph.width, photograph.height) / DECODED_SIDE
         )
+        # Shrinking by two is many times faster than by any other factor.
+        while min(pixels.shape[:2]) >= 2 * LOCATOR_SIZE:
+            pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+            reduction *= 2
         field = find_field(pixels, photograph.width, photograph.height)
         disc, source = _given_disc(row, photograph)
         if disc and not field.holds(disc.x, disc.y):
@@ -71,11 +62,15 @@ def _inspect(row: Mapping[Any, Any]) -> tuple[Finding, Pixels | None]:
                 f"the disc at ({disc.x:.0f}, {disc.y:.0f}) lies outside the field of view"
             )
     except PhotographError as error:
-        return Finding(str(error)), None
-    finding = Finding("", field, disc, source)
-    if disc and not np.isnan(disc.diameter):
-        return finding, None
-    return finding, Frame.whole(field).extract(pixels, reduction, LOCATOR_SIZE)
+        return Finding(str(error))
+    finding = Finding("", photograph, field, disc, source)
+    if not disc or np.isnan(disc.diameter):
+        # JAX takes a second to import, which a table that gives every disc need not wait for.
+        from fundus_jax.anatomy.locator import shipped_locator
+
+        thumbnail = Frame.whole(field).extract(pixels, reduction, LOCATOR_SIZE)
+        _adopt(finding, disc_in_mask(shipped_locator().segment(thumbnail)))
+    return finding
 
 
 def _given_disc(row: Mapping[Any, Any], photograph: Photograph) -> tuple[Disc | None, str]:

@@ -1,20 +1,16 @@
 """What a training step costs in time and memory on this machine."""
 
 import contextlib
-import functools
 import json
 import math
-import timeit
 from pathlib import Path
 from typing import NamedTuple
 
-import jax
-import joblib
-import numpy as np
 from ml_collections import ConfigDict
 
-from fundus_jax import machine
+from fundus_jax.cache import cache_folder
 from fundus_jax.files import replacing
+from fundus_jax.study import machine
 
 
 class Cost(NamedTuple):
@@ -53,18 +49,8 @@ def step_seconds(config: ConfigDict, side: int) -> float:
     if timed := timings(config):
         nearest = min(timed, key=lambda other: abs(math.log(other / side)))
         return timed[nearest] * step_work(config, side) / step_work(config, nearest)
-    on_cpu = jax.default_backend() == "cpu"
-    speed = product_speed() if on_cpu else ACCELERATOR_SPEED * jax.local_device_count()
+    speed = ACCELERATOR_SPEED * len(machine.accelerators()) or _product_speed()
     return step_work(config, side) / speed
-
-
-@functools.cache
-def product_speed() -> float:
-    """Operations a second of a large float32 matrix product on the CPU."""
-    side = 1024
-    matrix = jax.device_put(np.ones((side, side), np.float32), jax.local_devices(backend="cpu")[0])
-    runs = timeit.repeat(lambda: (matrix @ matrix).block_until_ready(), number=1, repeat=12)
-    return 2 * side**3 / min(runs)
 
 
 def timings(config: ConfigDict) -> dict[int, float]:
@@ -74,15 +60,26 @@ def timings(config: ConfigDict) -> dict[int, float]:
 
 
 def remember(config: ConfigDict, side: int, seconds: float) -> None:
-    with (
-        contextlib.suppress(OSError),  # an estimate is no reason to stop a study
-        replacing(_timings_folder(config) / f"{side}px.json") as scratch,
-    ):
-        scratch.write_text(json.dumps(seconds))
+    _store(_timings_folder(config) / f"{side}px.json", seconds)
+
+
+def _product_speed() -> float:
+    file = _machine_folder() / "product_speed.json"
+    if file.is_file():
+        return json.loads(file.read_text())
+    _store(file, machine.product_speed())
+    return machine.product_speed()
+
+
+def _store(file: Path, figure: float) -> None:
+    # An estimate is no reason to stop a study.
+    with contextlib.suppress(OSError), replacing(file) as scratch:
+        scratch.write_text(json.dumps(figure))
 
 
 def _timings_folder(config: ConfigDict) -> Path:
-    devices = jax.local_devices()
-    hardware = f"{len(devices)} {devices[0].device_kind}, {joblib.cpu_count()} cores"
-    step = f"{config.model.name}, batch {config.train.batch_size}"
-    return machine.cache() / "timings" / hardware / step
+    return _machine_folder() / f"{config.model.name}, batch {config.train.batch_size}"
+
+
+def _machine_folder() -> Path:
+    return cache_folder() / "timings" / machine.hardware()

@@ -2,14 +2,13 @@
 
 import math
 
-import jax
 import pandas as pd
 from ml_collections import ConfigDict
 
-from fundus_jax.study import cost
+from fundus_jax.study import cost, machine
 from fundus_jax.study.members import Crop, Member, crops, members
 from fundus_jax.study.settings import dataset_name
-from fundus_jax.views.crop import window_size
+from fundus_jax.views.window import window_size
 
 
 def window(config: ConfigDict, crop: Crop) -> int:
@@ -56,6 +55,6 @@ def describe(plan: pd.DataFrame, config: ConfigDict, photographs: int) -> str:
         f"{len(plan)} models: {config.model.name} at {config.image_size} px, "
         f"{config.protocol} protocol, "
         f"{config.train.epochs} epochs on {photographs} photographs.\n"
-        f"Cost on this {jax.default_backend().upper()}, {basis}: {time}, "
+        f"Cost on {machine.hardware()}, {basis}: {time}, "
         f"{plan.memory_gb.max():.2g} GB of memory for a model, {disk:.2g} GB of disk."
     )

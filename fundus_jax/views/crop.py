@@ -1,7 +1,6 @@
 """What a remove-and-retrain member sees: a record, masked, corrected and augmented."""
 
 import dataclasses
-import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -11,9 +10,6 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from fundus_jax.views.augmentation import augment
 from fundus_jax.views.geometry import Grid, inside_field, spared_by_mask
 from fundus_jax.views.illumination import subtract_background
-
-# The ResNets' stride. Windows are multiples of it, so that few shapes need compiling.
-WINDOW_STEP = 32
 
 
 class Mask(NamedTuple):
@@ -25,16 +21,6 @@ class Mask(NamedTuple):
     @classmethod
     def of(cls, policy: str, percent: float) -> "Mask":
         return cls(jnp.float32(percent / 100), jnp.bool_(policy == "periphery"))
-
-
-def window_size(policy: str, percent: float, size: int, sealed: bool) -> int:
-    """The side of a member's input: under `sealed`, just enough for a periphery circle."""
-    if not sealed or policy != "periphery":
-        return size
-    circle = (
-        2 * math.ceil(size * percent / 200) - 1
-    )  # pixels across, as it sits on a pixel's centre
-    return min(size, WINDOW_STEP * math.ceil(circle / WINDOW_STEP))
 
 
 @dataclasses.dataclass(frozen=True)

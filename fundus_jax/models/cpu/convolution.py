@@ -14,10 +14,12 @@ from fundus_jax.models.plain import Features, Images, Kernel
 # Outputs in a batch. With fewer, Winograd's method spends its gain on transforming the kernel,
 # and XLA's own convolution is up to a hundred times slower than a product.
 MANY_PIXELS = 1000
+MANY_CHANNELS = 64  # with fewer, it spends its gain on transforming the images
 
 
 def convolve(images: Images, kernel: Kernel, stride: int) -> Features:
-    if len(kernel) == 3 and stride == 1 and _is_large(images, stride):
+    size, _, inputs, _ = kernel.shape
+    if size == 3 and stride == 1 and inputs >= MANY_CHANNELS and _is_large(images, stride):
         return winograd.convolve(images, kernel)
     return _by_patches(images, kernel, stride)
 

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 
-def cache() -> Path:
+def cache_folder() -> Path:
     """A folder for each kind of processor: nodes that share a home cannot run each other's code."""
     home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "fundus_jax"
     processor = [platform.machine()]

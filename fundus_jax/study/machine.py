@@ -1,0 +1,35 @@
+"""The machine that a plan is for."""
+
+import functools
+import importlib.util
+import timeit
+
+import joblib
+import numpy as np
+
+
+@functools.cache
+def accelerators() -> list[str]:
+    """The kind of each GPU or TPU core that JAX would use."""
+    # Importing JAX would double a plan's time, and without a plugin it can only find the CPU.
+    if not any(map(importlib.util.find_spec, ("jax_plugins", "libtpu"))):
+        return []
+    import jax
+
+    return [device.device_kind for device in jax.local_devices() if device.platform != "cpu"]
+
+
+def hardware() -> str:
+    kinds = accelerators()
+    return f"{len(kinds)} x {kinds[0]}" if kinds else f"{joblib.cpu_count()} CPU cores"
+
+
+@functools.cache
+def product_speed() -> float:
+    """Operations a second of a large float32 matrix product, as XLA runs it on the CPU."""
+    import jax
+
+    side = 1024
+    matrix = jax.device_put(np.ones((side, side), np.float32))
+    runs = timeit.repeat(lambda: (matrix @ matrix).block_until_ready(), number=1, repeat=20)
+    return 2 * side**3 / min(runs)
