@@ -105,3 +105,10 @@ def test_runs_are_averaged_and_a_patient_takes_their_highest_score():
         ["patient", 0.5, 3],
         ["image", 0.75, 4],
     ]
+
+
+@pytest.mark.parametrize("label", [0.0, 1.0])
+def test_one_class_has_no_auc(label):
+    _, predictions = cases(kernels.classification, 0, 5)
+    estimates = bootstrap(kernels.classification, np.full(40, label), predictions, PATIENTS, 100, 0)
+    assert np.isnan(estimates["auc"]).all()

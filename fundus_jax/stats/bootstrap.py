@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, UInt8
 
-from fundus_jax.stats.kernels import Figures
+from fundus_jax.stats.kernels import Weighted
 
 CHUNK = 250  # resamples at a time, which bounds memory and keeps the counts in the cache
 
@@ -23,18 +23,17 @@ class Estimate(NamedTuple):
 
 def resample_counts(
     patients: int, resamples: int, seed: int
-) -> Iterator[Float[np.ndarray, "patients chunk"]]:
+) -> Iterator[UInt8[np.ndarray, "patients chunk"]]:
     """How often each patient is drawn. The last chunk may hold more columns than are asked for."""
     random = np.random.default_rng(seed)
     for _ in range(0, resamples, CHUNK):
         cells = random.integers(patients, size=(patients, CHUNK)) * CHUNK + np.arange(CHUNK)
-        yield (
-            np.bincount(cells.ravel(), minlength=cells.size).reshape(cells.shape).astype(np.float64)
-        )
+        # A patient is drawn about once; the chance of 256 times is under one in 256 factorial.
+        yield np.bincount(cells.ravel(), minlength=cells.size).reshape(cells.shape).astype(np.uint8)
 
 
 def bootstrap(
-    kernel: Callable[..., Figures],
+    kernel: Callable[..., Weighted],
     labels: Float[np.ndarray, " cases"],
     predictions: Float[np.ndarray, "models cases"],
     patients: Int[np.ndarray, " cases"],
@@ -48,17 +47,10 @@ def bootstrap(
     count = int(patients.max()) + 1
     # Counts of pairs outgrow float32, and TPUs have no float64.
     with jax.enable_x64(True), jax.default_device(jax.local_devices(backend="cpu")[0]):
-        cases = jax.device_put(
-            (labels.astype(np.float64), predictions.astype(np.float64), patients)
-        )
-        compiled = jax.jit(kernel)
-        values = jax.device_get(
-            compiled(*cases, np.ones((count, CHUNK)))
-        )  # the same shape: one compilation
-        chunks = [
-            jax.device_get(compiled(*cases, counts))
-            for counts in resample_counts(count, resamples, seed)
-        ]
+        weighted = kernel(labels.astype(np.float64), predictions.astype(np.float64), patients)
+        values = weighted(np.ones((count, CHUNK), np.uint8))  # the same shape: one compilation
+        chunks = [weighted(counts) for counts in resample_counts(count, resamples, seed)]
+        values, chunks = jax.device_get((values, chunks))
     estimates = {}
     for metric, value in values.items():
         draws = np.concatenate([chunk[metric] for chunk in chunks], axis=1)[:, :resamples]
