@@ -1,5 +1,5 @@
 PYTHON ?= python3
-TORCH_PYTHON ?= .venv-torch/bin/python
+PEER_PYTHON ?= .venv-peers/bin/python
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
@@ -19,12 +19,12 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-benchmark: $(INSTALLED) $(TORCH_PYTHON)
-	$(BIN)/python -m benchmarks.step --torch_python=$(TORCH_PYTHON)
+benchmark: $(INSTALLED) $(PEER_PYTHON)  ## SECTIONS="step sweep" runs only those
+	$(BIN)/python -m benchmarks $(SECTIONS) --peer_python=$(PEER_PYTHON)
 
-.venv-torch/bin/python:
-	$(PYTHON) -m venv .venv-torch
-	$@ -m pip install --quiet torch==2.14.1 torchvision==0.29.1 || (rm -r .venv-torch; false)
+.venv-peers/bin/python:
+	$(PYTHON) -m venv .venv-peers
+	$@ -m pip install --quiet --requirement benchmarks/peers.txt || (rm -r .venv-peers; false)
 
 requirements: $(INSTALLED)  ## pins pyproject.toml's dependencies again
 	$(BIN)/python -m pip install --quiet uv

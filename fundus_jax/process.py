@@ -31,8 +31,8 @@ def command_line() -> Iterator[None]:
         sys.exit(130)
 
 
-def tunables(allocator: dict[str, int] = ALLOCATOR) -> str:
-    return ":".join(f"glibc.malloc.{name}={value}" for name, value in allocator.items())
+def tunables() -> str:
+    return ":".join(f"glibc.malloc.{name}={value}" for name, value in ALLOCATOR.items())
 
 
 def _restart_with_allocator() -> None:

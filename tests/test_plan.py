@@ -1,7 +1,3 @@
-import subprocess
-import sys
-from pathlib import Path
-
 import jax
 import numpy as np
 import pandas as pd
@@ -140,18 +136,3 @@ def test_an_unwritable_cache_stops_nothing(study, rows, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("FUNDUS_JAX_CACHE", str(tmp_path / "file"))
     assert (study(rows, "train") / "models/glaucoma-none-seed0/weights.safetensors").exists()
-
-
-@pytest.mark.parametrize("command", ["plan", "prepare"])
-def test_early_stages_import_nothing_that_only_training_needs(tmp_path, command):
-    flags = ["--config=configs/roar.py", "--config.data.synthetic_patients=10"]
-    code = (
-        "import sys; from fundus_jax import main; main.run(sys.argv);"
-        "print({'flax', 'orbax.checkpoint', 'grain', 'matplotlib'} & set(sys.modules))"
-    )
-    output = subprocess.check_output(
-        [sys.executable, "-c", code, command, *flags, f"--workdir={tmp_path}"],
-        cwd=Path(__file__).parents[1],
-        text=True,
-    )
-    assert output.splitlines()[-1] == "set()"

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 pytestmark = pytest.mark.slow
 
@@ -84,3 +85,34 @@ def test_the_papers_model_trains_and_resumes_after_a_kill_on_drishti(real_data, 
         losses = pd.read_csv(history).training_loss
         print(history.parent.name, losses.round(3).tolist())
         assert losses.iloc[-1] < 0.9 * losses.iloc[0]
+
+
+def write_odir_manifest(folder, path):
+    """An eye's label comes from its keywords. Suspects and other diseases are left out."""
+    table, rows = pd.read_csv(folder / "full_df.csv"), []
+    for side in ("Left", "Right"):
+        words = table[f"{side}-Diagnostic Keywords"]
+        glaucoma = words.str.contains("glaucoma") & ~words.str.contains("suspected glaucoma")
+        images = [folder / "preprocessed_images" / name for name in table[f"{side}-Fundus"]]
+        eyes = pd.DataFrame({"image": images, "patient": table.ID, "glaucoma": glaucoma * 1})
+        rows.append(eyes[glaucoma | words.str.contains("normal fundus")])
+    pd.concat(rows).to_csv(path, index=False)
+    return path
+
+
+def test_windows_score_like_full_frames_on_odir(real_data, tmp_path):
+    table = write_odir_manifest(real_data / "odir", tmp_path / "odir.csv")
+    sweep = {"sweep.onh": "()", "sweep.periphery": "(30,50)", "sweep.seeds": 3}
+    aucs = {}
+    for name, words in {"windows": "glaucoma,quick", "frames": "glaucoma,quick,paper"}.items():
+        finish(start(words, tmp_path / name, {"data.path": table, "image_size": 224, **sweep}))
+        rows = pd.read_csv(tmp_path / name / "predictions.csv")
+        rows = rows.query("split == 'test' and mode == 'retrain'")
+        aucs[name] = rows.groupby(["diameter", "seed"]).apply(
+            lambda run: roc_auc_score(run.label, run.prediction)
+        )
+    aucs = pd.DataFrame(aucs)
+    print(aucs.round(3))
+    for diameter in (30, 50):
+        runs = aucs.loc[diameter]
+        assert abs(runs.windows.mean() - runs.frames.mean()) <= (runs.max() - runs.min()).max()

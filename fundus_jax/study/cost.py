@@ -1,7 +1,6 @@
 """What a training step costs in time and memory on this machine."""
 
 import contextlib
-import json
 import math
 from pathlib import Path
 from typing import NamedTuple
@@ -23,7 +22,7 @@ class Cost(NamedTuple):
     bytes_per_pixel: float
 
 
-# tests/test_plan.py holds parameters and bytes to XLA's counts; benchmarks/plan.py checks the work.
+# tests/test_plan.py holds parameters and bytes to XLA's counts; the benchmarks check the work.
 COSTS = {
     "resnet50": Cost(23.6e6, 760e3, 14e9, 12, 1700),
     "resnet18": Cost(11.2e6, 260e3, 8e9, 6, 470),
@@ -55,26 +54,32 @@ def step_seconds(config: ConfigDict, side: int) -> float:
 
 def timings(config: ConfigDict) -> dict[int, float]:
     """For each size of input, the seconds that a member's step took in an earlier run."""
-    files = _timings_folder(config).glob("*px.json")
-    return {int(file.name.removesuffix("px.json")): json.loads(file.read_text()) for file in files}
+    files = _timings_folder(config).glob("*px.txt")
+    stored = {int(file.name.removesuffix("px.txt")): _load(file) for file in files}
+    return {side: seconds for side, seconds in stored.items() if seconds}
 
 
 def remember(config: ConfigDict, side: int, seconds: float) -> None:
-    _store(_timings_folder(config) / f"{side}px.json", seconds)
+    _store(_timings_folder(config) / f"{side}px.txt", seconds)
 
 
 def _product_speed() -> float:
-    file = _machine_folder() / "product_speed.json"
-    if file.is_file():
-        return json.loads(file.read_text())
-    _store(file, machine.product_speed())
-    return machine.product_speed()
+    file = _machine_folder() / "product_speed.txt"
+    if not (speed := _load(file)):
+        _store(file, speed := machine.product_speed())
+    return speed
+
+
+# An estimate is no reason to stop a study, so a cache that cannot be used is passed over.
+def _load(file: Path) -> float | None:
+    with contextlib.suppress(OSError, ValueError):
+        return float(file.read_text())
+    return None
 
 
 def _store(file: Path, figure: float) -> None:
-    # An estimate is no reason to stop a study.
     with contextlib.suppress(OSError), replacing(file) as scratch:
-        scratch.write_text(json.dumps(figure))
+        scratch.write_text(str(figure))
 
 
 def _timings_folder(config: ConfigDict) -> Path:

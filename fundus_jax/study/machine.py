@@ -21,7 +21,7 @@ def accelerators() -> list[str]:
 
 def hardware() -> str:
     kinds = accelerators()
-    return f"{len(kinds)} x {kinds[0]}" if kinds else f"{joblib.cpu_count()} CPU cores"
+    return f"{len(kinds)} x {kinds[0]}" if kinds else f"a {joblib.cpu_count()}-core CPU"
 
 
 @functools.cache

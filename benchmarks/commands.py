@@ -1,0 +1,97 @@
+"""Whole commands: how soon they start, how they grow, and how well `plan` foretells them."""
+
+import os
+import subprocess
+import sys
+import time
+from argparse import Namespace
+from pathlib import Path
+
+import pandas as pd
+
+from benchmarks import cohorts, resampling
+from benchmarks.timing import header, row, run, spread, study
+
+ONE_MODEL = {"sweep.onh": "()", "sweep.periphery": "()", "sweep.seeds": 1}
+TINY = {"model.name": "tiny", "model.pretrained": False, "image_size": 64}
+
+
+def startup(options: Namespace, scratch: Path) -> None:
+    """Cold is with an empty cache. The first step's time is up to its launch, after `prepare`."""
+    rows = cohorts.drawn(20, 512, scratch)
+    rows.to_csv(table := scratch / "labels.csv", index=False)
+    settings = {"data.path": table, **ONE_MODEL}
+    run(study("prepare", scratch / "run", settings))
+
+    def first_step(cache: str) -> float:
+        start, shown = time.perf_counter(), b""
+        command = study("train", scratch / "run", settings)
+        environment = os.environ | {"FUNDUS_JAX_CACHE": cache}
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment
+        ) as child:
+            while b"loss" not in shown:
+                shown += child.stdout.read1() or sys.exit(shown.decode())
+            child.kill()
+            return time.perf_counter() - start
+
+    commands = {
+        "`--help`": lambda cache: run(study("--help", scratch, {}), FUNDUS_JAX_CACHE=cache).seconds,
+        "`plan`": lambda cache: (
+            run(
+                study("plan", scratch / "run", {"data.path": table}), FUNDUS_JAX_CACHE=cache
+            ).seconds
+        ),
+        "First step of ResNet-50 at 512 px": first_step,
+    }
+    header("Command", "Cold, s", "Warm, s")
+    for number, (name, seconds) in enumerate(commands.items()):
+        caches = [str(scratch / f"cache{number}-{turn}") for turn in range(min(options.rounds, 3))]
+        cold, warm = zip(*((seconds(cache), seconds(cache)) for cache in caches), strict=True)
+        row(name, spread(cold), spread(warm))
+
+
+def growth(options: Namespace, scratch: Path) -> None:
+    originals = cohorts.drawn(50, 192, scratch)
+    header("Photographs", "`prepare`", "One epoch of the tiny network at 64 px")
+    for count in (2_000, 20_000):
+        folder = scratch / str(count)
+        cohorts.copies(originals, count, folder).to_csv(folder / "labels.csv", index=False)
+        settings = {"data.path": folder / "labels.csv", "train.epochs": 1, **ONE_MODEL, **TINY}
+        usages = [
+            run(study(stage, folder / "run", settings), FUNDUS_JAX_CACHE=str(folder / "cache"))
+            for stage in ("prepare", "train")
+        ]
+        row(count, *(f"{usage.seconds:.1f} s, {usage.peak_gb:.2f} GB" for usage in usages))
+    header("Patients", "Statistics, cold", "Statistics, warm")
+    for patients in (700, 7_000):
+        row(patients, *(f"{seconds:.2f} s" for seconds in resampling.ours_afresh(patients)))
+
+
+def plan(options: Namespace, scratch: Path) -> None:
+    """Each study has an empty cache, so `plan` first knows only the machine's speed at products."""
+    few = {"sweep.onh": "(30,)", "sweep.periphery": "(10,50)", "sweep.seeds": 1}
+    studies = {
+        "Tiny network, 64 px, 16 models": ("vcdr", {}),
+        "ResNet-18, 128 px, 4 models": ("glaucoma,quick", {**few, "train.epochs": 8}),
+        "ResNet-50, 512 px, 4 models": (
+            "glaucoma",
+            {
+                **few,
+                "model.name": "resnet50",
+                "image_size": 512,
+                "train.epochs": 2,
+                "data.synthetic_patients": 40,
+            },
+        ),
+    }
+    header("Study", "First plan, min", "Run, min", "Plan after the run, min")
+    for name, (words, settings) in studies.items():
+        workdir, minutes = scratch / name, []
+        for command in ("prepare", "report", "plan"):
+            usage = run(
+                study(command, workdir, settings, words), FUNDUS_JAX_CACHE=str(workdir / "cache")
+            )
+            planned = pd.read_csv(workdir / "plan.csv").minutes.sum()
+            minutes.append(usage.seconds / 60 if command == "report" else planned)
+        row(name, *(f"{figure:.2f}" for figure in minutes))

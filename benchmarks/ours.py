@@ -1,0 +1,113 @@
+"""Our side of the training benchmarks. Weights are random, and inputs are new in every run."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from benchmarks import timing
+from fundus_jax.models.network import Network
+from fundus_jax.models.resnet import ARCHITECTURES, ResNet
+from fundus_jax.training import losses, step
+from fundus_jax.training.ensemble import Ensemble
+from fundus_jax.views.crop import CropView, Mask
+
+RANDOM = np.random.default_rng()
+
+
+def start(model: str, view: Callable, members: int) -> tuple[step.Learner, Ensemble, step.State]:
+    network = Network(lambda rngs: ResNet(ARCHITECTURES[model], rngs))
+    weights = jax.tree.map(
+        lambda like: 0.03 * RANDOM.standard_normal(like.shape, np.float32) + (like.ndim == 1),
+        network.shapes,
+    )
+    ensemble = Ensemble(members)
+    state = step.initial_state(weights, Mask.of("periphery", 60), 0, 1e-4, 1)
+    return (
+        step.Learner(network, view, losses.cross_entropy),
+        ensemble,
+        ensemble.stack([state] * members),
+    )
+
+
+def as_given(record: step.Batch, *_: object) -> tuple[jax.Array, jax.Array]:
+    return record["image"], record["target"]
+
+
+def inputs(size: int, batch: int) -> step.Batch:
+    images = RANDOM.random((batch, size, size, 3), np.float32)
+    return jax.device_put({"image": images, "target": np.arange(batch, dtype=np.float32) % 2})
+
+
+def stepping(
+    model: str, view: Callable, members: int, batches: Iterator[step.Batch]
+) -> Callable[[], float]:
+    learner, ensemble, state = start(model, view, members)
+    take_step, numbers = ensemble.lift(step.train_step, learner, donate=True), itertools.count()
+    batch = next(batches)
+
+    def work() -> float:
+        nonlocal state, batch
+        state, loss = take_step(state, batch, next(numbers))
+        batch = next(batches)  # while the device works, as in the training loop
+        loss.block_until_ready()
+        return members * len(batch["target"])
+
+    return work
+
+
+def training(size: int, batch: int, members: int = 1) -> Callable[[], float]:
+    return stepping("resnet50", as_given, members, itertools.repeat(inputs(size, batch)))
+
+
+def prediction(size: int, batch: int) -> Callable[[], float]:
+    learner, ensemble, state = start("resnet50", as_given, 1)
+    predict, images = ensemble.lift(step.predict_step, learner), inputs(size, batch)
+    return lambda: len(predict((state.weights, None), images)[0].block_until_ready())
+
+
+def setting(
+    size: int,
+    batch: int,
+    window: int,
+    records: str,
+    model: str = "resnet50",
+    sealed: bool = True,
+    members: int = 1,
+    fed: bool = True,
+) -> Callable[[], float]:
+    """A member of the study: loading, its mask, illumination, augmentation and the step."""
+    batches = from_records(Path(records), batch) if records else from_memory(size, batch)
+    if not fed:
+        batches = itertools.repeat(jax.device_put(next(batches)))
+    return stepping(model, CropView(window, sealed), members, batches)
+
+
+def from_records(folder: Path, batch: int) -> Iterator[step.Batch]:
+    from fundus_jax.data import batches, records
+
+    stored = records.open_records(folder)
+    numbers = range(len(stored))
+    examples = batches.examples(stored, numbers, [number % 2 for number in numbers])
+    return iter(batches.Batches(examples, batch).shuffled(0, 0, 10**9))
+
+
+def from_memory(size: int, batch: int) -> Iterator[step.Batch]:
+    images = RANDOM.integers(256, size=(4 * batch, size, size, 3), dtype=np.uint8)
+    half = size / 2
+    outline = {
+        "disc": (half, half),
+        "field_radius": half,
+        "ellipses": np.full((2, 4), half),
+        "box": (0, 0, size, size),
+    }
+    parameters = {name: np.float32([value] * batch) for name, value in outline.items()}
+    while True:
+        chosen = RANDOM.integers(len(images), size=batch)
+        yield {"image": images[chosen], "target": np.float32(chosen % 2), **parameters}
+
+
+if __name__ == "__main__":
+    timing.serve({job.__name__: job for job in (training, prediction, setting)})

@@ -1,0 +1,116 @@
+"""Running the sides of a comparison in turn, so that a machine's slow spells hit them alike."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fundus_jax import process
+
+# Every side gets our allocator. JAX must leave some of a GPU's memory to the other side.
+ENVIRONMENT = {"GLIBC_TUNABLES": process.tunables(), "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+Figures = Sequence[float]
+# Takes a request's fields. Returns a function that does some work and counts it.
+Job = Callable[..., Callable[[], float]]
+
+
+class Side:
+    """A module's `serve` in a process of its own, which waits while another side is timed."""
+
+    def __init__(self, module: str, python: str = sys.executable, **request: Any):
+        self._process = subprocess.Popen(
+            [python, "-m", f"benchmarks.{module}", json.dumps(request)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=os.environ | ENVIRONMENT,
+        )
+        self.rate()  # waits until it has compiled and warmed up
+
+    def rate(self) -> float:
+        time.sleep(0.2)  # the last side's threads may still be spinning
+        print(file=self._process.stdin, flush=True)
+        return float(self._process.stdout.readline() or sys.exit("A side failed; see above."))
+
+    def close(self) -> None:
+        self._process.communicate()
+
+
+def serve(jobs: Mapping[str, Job]) -> None:
+    """For each line of input, works for a second or more and prints the count a second."""
+    request = json.loads(sys.argv[1])
+    work = jobs[request.pop("job")](**request)
+    work()
+    for _ in sys.stdin:
+        start, count = time.perf_counter(), 0.0
+        while (elapsed := time.perf_counter() - start) < 1:
+            count += work()
+        print(count / elapsed, flush=True)
+
+
+def race(sides: Sequence[Side], rounds: int) -> list[Figures]:
+    try:
+        return in_turn([side.rate for side in sides], rounds)
+    finally:
+        for side in sides:
+            side.close()
+
+
+def in_turn(measures: Sequence[Callable[[], float]], rounds: int) -> list[Figures]:
+    return list(zip(*([measure() for measure in measures] for _ in range(rounds)), strict=True))
+
+
+class Usage(NamedTuple):
+    seconds: float
+    peak_gb: float
+
+
+def run(command: Sequence[object], **environment: str) -> Usage:
+    start = time.perf_counter()
+    with tempfile.TemporaryFile("w+") as log:
+        child = subprocess.Popen(
+            list(map(str, command)), stdout=log, stderr=log, env=os.environ | environment
+        )
+        _, status, usage = os.wait4(child.pid, 0)
+        if status:
+            log.seek(0)
+            sys.exit(log.read())
+    unit = 1 if sys.platform == "darwin" else 1024
+    return Usage(time.perf_counter() - start, usage.ru_maxrss * unit / 1e9)
+
+
+def study(
+    command: str, workdir: Path, settings: Mapping[str, object], words: str = "glaucoma"
+) -> list[str]:
+    """The command line that a user would type."""
+    flags = [f"--config.{name}={value}" for name, value in settings.items()]
+    config = [f"--config=configs/roar.py:{words}", f"--workdir={workdir}"]
+    return [sys.executable, "-m", "fundus_jax.main", command, *config, *flags]
+
+
+def spread(figures: Figures) -> str:
+    low, middle, high = (
+        f"{float(f'{pick(figures):.3g}'):g}" for pick in (min, statistics.median, max)
+    )
+    return f"{middle} ({low} to {high})"
+
+
+def ratio(over: Figures, under: Figures) -> str:
+    """Round by round, as a slow spell cancels within one."""
+    return spread([one / other for one, other in zip(over, under, strict=True)])
+
+
+def header(*titles: str) -> None:
+    print()
+    row(*titles)
+    print("|---" * len(titles) + "|")
+
+
+def row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)

@@ -1,0 +1,109 @@
+"""Training and prediction. Every rate is in images a second."""
+
+import collections
+import functools
+import statistics
+from argparse import Namespace
+from pathlib import Path
+
+from benchmarks.timing import Figures, Side, header, race, ratio, row, run, spread, study
+from fundus_jax.study import machine
+from fundus_jax.views.window import window_size
+
+BATCH = 16  # the study's
+CPU_BATCHES = {512: 4, 224: 8, 64: 16}
+# The 16 settings: seven need the whole frame.
+WINDOWS = collections.Counter(
+    [512] * 7
+    + [window_size("periphery", size, 512, True) for size in (1, 2.5, 5, 10, 20, 30, 40, 50, 60)]
+)
+
+
+def _peers(options: Namespace, **request: object) -> list[Side]:
+    return [
+        Side("pytorch", options.peer_python, compiled=compiled, **request)
+        for compiled in (False, True)
+    ]
+
+
+def _batch(size: int) -> int:
+    return BATCH if machine.accelerators() else CPU_BATCHES[size]
+
+
+def step(options: Namespace, scratch: Path) -> None:
+    header("Work", "Size", "Batch", "Ours", "PyTorch eager", "PyTorch compiled", "Ratio")
+    for job, sizes in {"training": (512, 224, 64), "prediction": (512, 224)}.items():
+        for size in sizes:
+            request = {"job": job, "size": size, "batch": _batch(size)}
+            sides = [Side("ours", **request), *_peers(options, **request)]
+            ours, *peers = rates = race(sides, options.rounds)
+            best = max(peers, key=statistics.median)
+            row(job, f"{size} px", _batch(size), *map(spread, rates), ratio(ours, best))
+
+
+def _records(options: Namespace, scratch: Path, size: int) -> str:
+    if options.in_memory:
+        return ""
+    run(study("prepare", scratch / str(size), {"image_size": size, "data.synthetic_patients": 64}))
+    return str(next(scratch.glob(f"{size}/records/*/*px_*/*.*.*")))
+
+
+def sweep(options: Namespace, scratch: Path) -> None:
+    request = {"job": "setting", "size": 512, "batch": BATCH}
+    records = _records(options, scratch, 512)
+
+    def ours(window: int, sealed: bool = True) -> Side:
+        # A CPU trains one member at a time, and an accelerator all that share a window.
+        members = WINDOWS[window] if machine.accelerators() else 1
+        return Side(
+            "ours", **request, window=window, records=records, sealed=sealed, members=members
+        )
+
+    def against_peer(compiled: bool) -> list[Figures]:
+        """One peer at a time, as three models of this size outgrow a small machine's memory."""
+        peer = Side("pytorch", options.peer_python, compiled=compiled, **request)
+        return race([ours(512), ours(512, sealed=False), peer], options.rounds)
+
+    races = {"eager": against_peer(False), "compiled": against_peer(True)}
+    rates = {side: race([ours(side)], options.rounds)[0] for side in WINDOWS if side < 512}
+    header("Window", "Settings", "Ours")
+    for side, figures in rates.items():
+        row(f"{side} px", WINDOWS[side], spread(figures))
+
+    in_windows = sum(WINDOWS[side] / statistics.median(figures) for side, figures in rates.items())
+    header("PyTorch", "Its rate", "Ours, `paper`", "Ratio", "Ours, `sealed`", "Ratio")
+    for name, (frames, paper, peer) in races.items():
+        sealed = [WINDOWS.total() / (WINDOWS[512] / rate + in_windows) for rate in frames]
+        row(
+            name,
+            spread(peer),
+            spread(paper),
+            ratio(paper, peer),
+            spread(sealed),
+            ratio(sealed, peer),
+        )
+
+
+def pipeline(options: Namespace, scratch: Path) -> None:
+    records = functools.cache(functools.partial(_records, options, scratch))
+    header("Model", "Records", "Window", "Fed from records", "Data on the device", "Ratio")
+    for model, size, window in (
+        ("resnet50", 512, 512),
+        ("resnet50", 512, 160),
+        ("resnet50", 512, 32),
+        ("resnet18", 128, 128),
+    ):
+        request = {"model": model, "size": size, "window": window, "records": records(size)}
+        sides = [
+            Side("ours", job="setting", batch=BATCH, fed=fed, **request) for fed in (True, False)
+        ]
+        rates = race(sides, options.rounds)
+        row(model, f"{size} px", f"{window} px", *map(spread, rates), ratio(*rates))
+
+
+def groups(options: Namespace, scratch: Path) -> None:
+    counts, sizes = ((1, 3, 7), (32, 128, 512)) if machine.accelerators() else ((1, 3), (32, 128))
+    header("Size", *(f"{count} at once" for count in counts))
+    for size in sizes:
+        sides = [Side("ours", job="training", size=size, batch=BATCH, members=n) for n in counts]
+        row(f"{size} px", *map(spread, race(sides, options.rounds)))
