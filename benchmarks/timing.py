@@ -14,7 +14,11 @@ from typing import Any, NamedTuple
 from fundus_jax import process
 
 # Every side gets our allocator. JAX must leave some of a GPU's memory to the other side.
-ENVIRONMENT = {"GLIBC_TUNABLES": process.tunables(), "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+ENVIRONMENT = {
+    **process.DISPATCH,
+    "GLIBC_TUNABLES": process.tunables(),
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+}
 Figures = Sequence[float]
 # Takes a request's fields. Returns a function that does some work and counts it.
 Job = Callable[..., Callable[[], float]]
@@ -34,7 +38,6 @@ class Side:
         self.rate()  # waits until it has compiled and warmed up
 
     def rate(self) -> float:
-        time.sleep(0.2)  # the last side's threads may still be spinning
         print(file=self._process.stdin, flush=True)
         return float(self._process.stdout.readline() or sys.exit("A side failed; see above."))
 
@@ -46,8 +49,8 @@ def serve(jobs: Mapping[str, Job]) -> None:
     """For each line of input, works for a second or more and prints the count a second."""
     request = json.loads(sys.argv[1])
     work = jobs[request.pop("job")](**request)
-    work()
     for _ in sys.stdin:
+        work()  # a virtual machine takes back an idle process's free memory
         start, count = time.perf_counter(), 0.0
         while (elapsed := time.perf_counter() - start) < 1:
             count += work()

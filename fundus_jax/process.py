@@ -12,6 +12,8 @@ from fundus_jax.errors import InputError
 # By default glibc maps each step's scratch memory afresh, at a page fault for every 4 kB. Blocks
 # under 1 GB now stay on the heap. Larger ones would fragment it, so they are mapped in huge pages.
 ALLOCATOR = {"mmap_threshold": 10**9, "trim_threshold": 10**12, "arena_max": 1, "hugetlb": 1}
+# On a CPU, handing the step to another thread costs time and gains none.
+DISPATCH = {"JAX_CPU_ENABLE_ASYNC_DISPATCH": "0"}
 CACHE_BYTES = 2 * 10**9
 
 
@@ -20,6 +22,8 @@ def command_line() -> Iterator[None]:
     """Sets the process up, and turns what a user can fix into one message and a non-zero exit."""
     _restart_with_allocator()
     os.umask(0o077)  # run folders hold patient data
+    for name, value in DISPATCH.items():
+        os.environ.setdefault(name, value)
     _keep_compiled_programs()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -11,8 +11,5 @@ from fundus_jax.models.cpu.pooling import max_pool
 
 __all__ = ["COMPILER_OPTIONS", "convolve", "max_pool", "normalise", "relu"]
 
-COMPILER_OPTIONS = {
-    # This pass removes barriers before fusion. Results are the same with it, only slower.
-    "xla_disable_hlo_passes": "cse_barrier_expander",
-    "xla_cpu_prefer_vector_width": 512,
-}
+# This pass removes barriers before fusion. Results are the same with it, only slower.
+COMPILER_OPTIONS = {"xla_disable_hlo_passes": "cse_barrier_expander"}

@@ -30,8 +30,8 @@ def _is_large(images: Images, stride: int) -> bool:
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def _by_patches(images: Images, kernel: Kernel, stride: int) -> Features:
-    if len(kernel) > 1 and _is_large(images, stride):
-        return plain.convolve(images, kernel, stride)  # forwards only, it saves cutting
+    if len(kernel) > 1 and images.shape[3] < MANY_CHANNELS and _is_large(images, stride):
+        return plain.convolve(images, kernel, stride)  # thin patches are slow to cut
     squares, weights = patches.cut(images, len(kernel), stride), _rows(kernel)
     return (squares.reshape(-1, len(weights)) @ weights).reshape(*squares.shape[:3], -1)
 
