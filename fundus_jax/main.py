@@ -25,7 +25,7 @@ from absl import flags, logging
 
 from fundus_jax import process
 from fundus_jax.errors import InputError
-from fundus_jax.study import settings
+from fundus_jax.study import STAGES
 
 
 def parse_command_line(argv: Sequence[str]) -> tuple[str, str, dict[str, str], str]:
@@ -43,9 +43,9 @@ def parse_command_line(argv: Sequence[str]) -> tuple[str, str, dict[str, str], s
         raise InputError(
             f"{error}. Settings are given as --config.NAME=VALUE; see --help."
         ) from error
-    if len(words) > 1 or not set(words) <= set(settings.STAGES):
+    if len(words) > 1 or not set(words) <= set(STAGES):
         raise InputError(
-            f"'{' '.join(words)}' is not a command. The commands are {', '.join(settings.STAGES)}."
+            f"'{' '.join(words)}' is not a command. The commands are {', '.join(STAGES)}."
         )
     if not parsed.config:
         raise InputError("Name a config, such as --config=configs/roar.py:glaucoma; see --help.")
@@ -58,10 +58,12 @@ def run(argv: Sequence[str]) -> None:
         print(__doc__)
         return
     command, name, overrides, workdir = parse_command_line(argv)
+    # Imported late: --help and the restart wait for no library, a mistyped setting for few.
+    from fundus_jax.study import settings
+
     config = settings.load(name, overrides)
     words = name.partition(".py:")[2].replace(",", "-") or Path(name).stem
 
-    # Imported late, so that --help and a mistyped setting are answered at once.
     from fundus_jax.study import stages
 
     stages.run(

@@ -18,16 +18,18 @@ class Cost(NamedTuple):
     parameters: float
     work_per_pixel: float
     work_per_step: float
-    compile_seconds: float
+    compile_seconds: float  # for each size of input, with an empty cache
+    member_seconds: float  # to set a member up, and to save and load its weights
     bytes_per_pixel: float
 
 
 # tests/test_plan.py holds parameters and bytes to XLA's counts; the benchmarks check the work.
 COSTS = {
-    "resnet50": Cost(23.6e6, 760e3, 14e9, 12, 1700),
-    "resnet18": Cost(11.2e6, 260e3, 8e9, 6, 470),
-    "tiny": Cost(22e3, 50e3, 0.4e9, 3, 250),
+    "resnet50": Cost(23.6e6, 770e3, 14e9, 18, 3, 1700),
+    "resnet18": Cost(11.2e6, 300e3, 8e9, 9, 1.5, 470),
+    "tiny": Cost(22e3, 70e3, 0.5e9, 5, 0.2, 250),
 }
+STUDY_SECONDS = 8  # imports, statistics and the figure
 PREDICTION_SHARE = 0.3  # of a training step's work
 ACCELERATOR_SPEED = 40e12  # work a second; assumed until a study has been timed on the device
 

@@ -21,6 +21,7 @@ def plan_table(config: ConfigDict, photographs: dict[str, int]) -> pd.DataFrame:
     for member in members(config):
         side = window(config, member.crop)
         seconds = _steps(config, member, photographs[member.task]) * cost.step_seconds(config, side)
+        seconds += model.member_seconds + (0 if rows else cost.STUDY_SECONDS)
         if (member.task, side) not in compiled:
             compiled.add((member.task, side))
             seconds += model.compile_seconds

@@ -13,7 +13,6 @@ from fundus_jax import shipped
 from fundus_jax.data.manifest import COLUMNS
 from fundus_jax.errors import InputError
 
-STAGES = ("plan", "prepare", "train", "evaluate", "report")
 TASKS = ("glaucoma", "vcdr")
 MODELS = ("resnet50", "resnet18", "tiny")
 

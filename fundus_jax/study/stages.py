@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 from fundus_jax.data import cohort, records, synthetic
 from fundus_jax.data.tables import write_table
 from fundus_jax.report import summary
-from fundus_jax.study import plan, settings
+from fundus_jax.study import STAGES, plan, settings
 from fundus_jax.study.folder import RunFolder
 
 Source = type[records.FundusBuilder]
@@ -16,7 +16,7 @@ Source = type[records.FundusBuilder]
 
 def run(config: ConfigDict, workdir: Path, last_stage: str = "report") -> None:
     """Runs the study up to and including `last_stage`."""
-    stages = settings.STAGES[: settings.STAGES.index(last_stage) + 1]
+    stages = STAGES[: STAGES.index(last_stage) + 1]
     folder = RunFolder(workdir)
     source = records.find_builder(config.data.source)
     with folder.locked():
