@@ -45,7 +45,7 @@ def stepping(
     model: str, view: Callable, members: int, batches: Iterator[step.Batch]
 ) -> Callable[[], float]:
     learner, ensemble, state = start(model, view, members)
-    take_step, numbers = ensemble.lift(step.train_step, learner, donate=True), itertools.count()
+    take_step, numbers = ensemble.stepper(learner), itertools.count()
     batch = next(batches)
 
     def work() -> float:

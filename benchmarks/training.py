@@ -12,6 +12,8 @@ from fundus_jax.views.window import window_size
 
 BATCH = 16  # the study's
 CPU_BATCHES = {512: 4, 224: 8, 64: 16}
+# For each pixel of input, by direct convolution: 4.09 billion multiply-adds forwards at 224 px.
+OPERATIONS = {"prediction": 163e3, "training": 484e3}
 # The 16 settings: seven need the whole frame.
 WINDOWS = collections.Counter(
     [512] * 7
@@ -31,14 +33,24 @@ def _batch(size: int) -> int:
 
 
 def step(options: Namespace, scratch: Path) -> None:
-    header("Work", "Size", "Batch", "Ours", "PyTorch eager", "PyTorch compiled", "Ratio")
+    header(
+        "Work", "Size", "Batch", "Ours", "PyTorch eager", "PyTorch compiled", "Ratio", "Of limit"
+    )
     for job, sizes in {"training": (512, 224, 64), "prediction": (512, 224)}.items():
         for size in sizes:
             request = {"job": job, "size": size, "batch": _batch(size)}
             sides = [Side("ours", **request), *_peers(options, **request)]
             ours, *peers = rates = race(sides, options.rounds)
             best = max(peers, key=statistics.median)
-            row(job, f"{size} px", _batch(size), *map(spread, rates), ratio(ours, best))
+            share = _share_of_limit(statistics.median(ours) * size**2 * OPERATIONS[job])
+            row(job, f"{size} px", _batch(size), *map(spread, rates), ratio(ours, best), share)
+
+
+def _share_of_limit(operations: float) -> str:
+    if machine.accelerators():
+        return f"{operations / 1e12:.0f} TFLOP/s"
+    limit = machine.product_speed()
+    return f"{operations / limit:.0%} of {limit / 1e9:.0f} GFLOP/s"
 
 
 def _records(options: Namespace, scratch: Path, size: int) -> str:

@@ -1,6 +1,8 @@
 """Tuning of the whole process. Only a command line may do this; importing the library must not."""
 
 import contextlib
+import ctypes
+import gc
 import os
 import platform
 import sys
@@ -10,8 +12,8 @@ from fundus_jax.cache import cache_folder
 from fundus_jax.errors import InputError
 
 # By default glibc maps each step's scratch memory afresh, at a page fault for every 4 kB. Blocks
-# under 1 GB now stay on the heap. Larger ones would fragment it, so they are mapped in huge pages.
-ALLOCATOR = {"mmap_threshold": 10**9, "trim_threshold": 10**12, "arena_max": 1, "hugetlb": 1}
+# under 2 GB now stay on the heap. Larger ones would fragment it, so they are mapped in huge pages.
+ALLOCATOR = {"mmap_threshold": 2 * 10**9, "trim_threshold": 10**12, "arena_max": 1, "hugetlb": 1}
 # On a CPU, handing the step to another thread costs time and gains none.
 DISPATCH = {"JAX_CPU_ENABLE_ASYNC_DISPATCH": "0"}
 CACHE_BYTES = 2 * 10**9
@@ -33,6 +35,13 @@ def command_line() -> Iterator[None]:
     except KeyboardInterrupt:
         print("\nStopped. The same command resumes.", file=sys.stderr)
         sys.exit(130)
+
+
+def release_memory() -> None:
+    """Returns the heap's free pages, so that its holes do not add up over a study's models."""
+    if os.environ.get("GLIBC_TUNABLES") == tunables():
+        gc.collect()
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def tunables() -> str:

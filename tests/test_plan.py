@@ -98,7 +98,12 @@ def test_costs_are_close_to_xlas_count(name):
         lambda weights: initial_state(weights, None, 0, 1e-4, 1), network(name).shapes
     )
     images = jax.ShapeDtypeStruct((16, 512, 512, 3), np.float32)
-    step = Ensemble(1).lift(train_step, learner, donate=True).lower(state, images, 0).compile()
+    step = (
+        Ensemble(1)
+        .lift(lambda *given: train_step(*given)[:2], learner, donate=True)
+        .lower(state, images, 0)
+        .compile()
+    )
     parameters = sum(array.size for array in network(name).shapes.parameters.values())
     scratch = step.memory_analysis().temp_size_in_bytes / (16 * 512**2)
     assumed = cost.COSTS[name]

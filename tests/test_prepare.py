@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from fundus_jax.anatomy.locator import LOCATOR_WEIGHTS
-from fundus_jax.data import records, synthetic
+from fundus_jax.data import records, survey, synthetic
 from fundus_jax.errors import InputError
 
 DISC = ["disc_x", "disc_y", "disc_diameter"]
@@ -186,3 +186,15 @@ def test_a_photograph_is_decoded_once_and_its_disc_does_not_depend_on_image_size
     )
     assert len(calls) == 2 * 20
     pd.testing.assert_frame_equal(small, large)
+
+
+def test_files_that_vanished_during_a_refused_run_are_read_again(study, rows, monkeypatch):
+    inspect, gone = survey.inspect, set(rows.image[20:])
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="over a fifth"):
+        patch.setattr(
+            survey,
+            "inspect",
+            lambda row: inspect(row | {"path": "gone"} if row["path"] in gone else row),
+        )
+        study(rows, "prepare")
+    assert set(photos_in(study(rows, "prepare")).status) == {"kept"}

@@ -121,7 +121,7 @@ def test_steps_equal_optax_adam():
     state = initial_state(weights, None, 0, 1e-4, 1)
     parameters, moments = weights.parameters, optax.adam(1e-4).init(weights.parameters)
     for step in range(3):
-        state, _ = jax.jit(train_step, static_argnums=0)(learner, state, batch, step)
+        state, *_ = jax.jit(train_step, static_argnums=0)(learner, state, batch, step)
         parameters, moments = plain_step(parameters, moments)
     jax.tree.map(
         lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5),
@@ -139,7 +139,7 @@ def test_the_accelerator_form_learns_like_the_cpu_form(monkeypatch):
         state = initial_state(learner.network.random_weights(0), MASKS["onh"], 0, 3e-3, 1)
         step, seen = jax.jit(train_step, static_argnums=0), []
         for number, batch in enumerate(batches(16, 0).shuffled(0, 0, 12)):
-            state, loss = step(learner, state, batch, number)
+            state, loss, _ = step(learner, state, batch, number)
             seen.append(loss)
         assert {leaf.dtype.name for leaf in jax.tree.leaves(state.weights)} == {"float32"}
         return seen, step.lower(learner, state, batch, 0).as_text()
@@ -207,3 +207,14 @@ def test_each_epoch_shows_every_example_and_seeds_do_not_overlap():
     )
     assert (np.sort(first) == np.arange(20)).all()
     assert len({tuple(order) for order in (*first, *second)}) == 4
+
+
+def test_recycling_the_activations_changes_no_result():
+    group, batch = ensemble.Ensemble(1), next(iter(batches(4, 0).in_order()))
+    plain = initial_state(LEARNER.network.random_weights(0), MASKS["onh"], 0, 1e-3, 1)
+    recycled, take_step = group.stack([plain]), group.stepper(LEARNER)
+    for step in range(3):
+        plain, expected, _ = jax.jit(train_step, static_argnums=0)(LEARNER, plain, batch, step)
+        recycled, loss = take_step(recycled, batch, step)
+        np.testing.assert_allclose(loss, expected, atol=1e-5)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), recycled, plain)

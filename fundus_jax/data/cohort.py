@@ -1,6 +1,7 @@
 """From a source's rows to photos.csv, in which every row is kept or excluded with its reason."""
 
 import dataclasses
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -75,7 +76,7 @@ def prepare(
     photos["record"] = (is_kept.cumsum() - 1).astype("Int64").where(is_kept)
     photos["split"] = photos.split.where(is_kept, "")
     try:
-        _check_losses(surveyed.reason, photos.path, table)
+        _check_losses(surveyed.reason, photos.path, table, Path(builder.data_path))
         for task in tasks:
             splits.check_cohort(photos[is_kept], task)
         photos.loc[is_kept, "split"] = splits.assign_splits(photos[is_kept], seed)
@@ -89,9 +90,11 @@ def prepare(
     return Cohort(photos[is_kept], Path(builder.data_path))
 
 
-def _check_losses(reasons: pd.Series, paths: pd.Series, table: Path) -> None:
+def _check_losses(reasons: pd.Series, paths: pd.Series, table: Path, records: Path) -> None:
     lost = reasons[reasons != ""]
     if len(lost) > MOST_LOST * len(reasons):
+        # The cause may pass, as when a drive was gone, so the next run must look again.
+        shutil.rmtree(records, ignore_errors=True)
         counts = first_few(
             (f"{reason} ({count})" for reason, count in lost.value_counts().items()), 3
         )

@@ -48,7 +48,7 @@ def fingerprint(photos: pd.DataFrame, columns: Sequence[str] = FINGERPRINTED) ->
 
 
 class _UncompressedWriter(tfds.core.writer.ExampleWriter):
-    """TFDS's own halves the size, and takes longer over that than decoding and framing take."""
+    """TFDS's own halves the size, but compresses on one core while the others wait."""
 
     def write(self, path: os.PathLike[str], examples: Iterable[tuple[Any, bytes]]) -> None:
         writer = array_record_module.ArrayRecordWriter(os.fspath(path), "group_size:1,uncompressed")

@@ -25,7 +25,7 @@ class Cost(NamedTuple):
 
 # tests/test_plan.py holds parameters and bytes to XLA's counts; the benchmarks check the work.
 COSTS = {
-    "resnet50": Cost(23.6e6, 770e3, 14e9, 18, 3, 1700),
+    "resnet50": Cost(23.6e6, 710e3, 14e9, 18, 3, 1900),
     "resnet18": Cost(11.2e6, 300e3, 8e9, 9, 1.5, 470),
     "tiny": Cost(22e3, 70e3, 0.5e9, 5, 0.2, 250),
 }

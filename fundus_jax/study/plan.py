@@ -17,7 +17,8 @@ def window(config: ConfigDict, crop: Crop) -> int:
 
 def plan_table(config: ConfigDict, photographs: dict[str, int]) -> pd.DataFrame:
     """`photographs` counts the labelled rows for each task."""
-    rows, model, compiled = [], cost.COSTS[config.model.name], set()
+    rows: list[dict[str, object]] = []
+    model, compiled = cost.COSTS[config.model.name], set()
     for member in members(config):
         side = window(config, member.crop)
         seconds = _steps(config, member, photographs[member.task]) * cost.step_seconds(config, side)

@@ -10,6 +10,7 @@ import numpy as np
 import tqdm
 from ml_collections import ConfigDict
 
+from fundus_jax import process
 from fundus_jax.models.network import Weights
 from fundus_jax.study import cost, plan
 from fundus_jax.study.experiment import Experiment
@@ -83,6 +84,8 @@ def train_members(
                     schedule,
                     on_step,
                 )
+            if cost.member_bytes(config, side) > 1e9:  # a small model would only lose time
+                process.release_memory()
 
 
 @contextlib.contextmanager

@@ -6,13 +6,14 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
-from jaxtyping import Float, PyTree
+from jaxtyping import Array, Float, PyTree
 
 from fundus_jax.models.layers import operations
-from fundus_jax.training.step import Batch, Learner, predict_step
+from fundus_jax.training.step import Batch, Learner, State, predict_step, train_step
 
 MEMBER = "member"
 
@@ -63,6 +64,24 @@ class Ensemble:
         """Turns `step(constants, member, *shared)` into `lifted(members, *shared)`."""
         return _lift(step, constants, self._mesh, donate)
 
+    def stepper(self, learner: Learner) -> Callable[[State, Batch, int], tuple[State, Array]]:
+        """Returns a function that takes a training step, and gives the new state and the losses."""
+        if self._mesh is not None or jax.default_backend() != "cpu":
+            return self.lift(_forgetting, learner, donate=True)
+        # XLA would ask the system for gigabytes of fresh pages at every step. Activations that
+        # leave one step and are donated to the next stay in the same memory.
+        take_step, activations = self.lift(_recycling, learner, donate=True), None
+
+        def recycle(state: State, batch: Batch, step: int) -> tuple[State, Array]:
+            nonlocal activations
+            if activations is None:
+                *_, shapes = _traced_once.eval_shape(learner, state, batch, step)
+                activations = [jnp.empty_like(like) for like in shapes]
+            (state, activations), loss = take_step((state, activations), batch, step)
+            return state, loss
+
+        return recycle
+
     def predict(
         self, learner: Learner, members: PyTree, batches: Iterable[Batch], count: int
     ) -> tuple[Float[np.ndarray, "members count ..."], Float[np.ndarray, "members count"]]:
@@ -73,6 +92,20 @@ class Ensemble:
             np.concatenate(part, axis=1)[:, :count] for part in zip(*results, strict=True)
         )
         return outputs, losses
+
+
+_traced_once = jax.jit(train_step, static_argnums=0, inline=True)
+
+
+def _forgetting(learner: Learner, state: State, *shared: Any) -> tuple[State, Array]:
+    return train_step(learner, state, *shared)[:2]
+
+
+def _recycling(
+    learner: Learner, member: tuple[State, list[Array]], *shared: Any
+) -> tuple[tuple[State, list[Array]], Array]:
+    state, loss, activations = _traced_once(learner, member[0], *shared)
+    return (state, activations), loss
 
 
 @functools.cache  # groups of one shape share a compiled program
@@ -95,5 +128,6 @@ def _lift(
     return jax.jit(
         alone if mesh is None else together,
         donate_argnums=(0,) if donate else (),
+        keep_unused=donate,  # a donated array lends its memory even if it is not read
         compiler_options=operations().COMPILER_OPTIONS,
     )

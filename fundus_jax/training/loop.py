@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import tensorboardX
@@ -25,7 +26,6 @@ from fundus_jax.training.step import (
     State,
     end_epoch,
     initial_state,
-    train_step,
 )
 
 WEIGHTS_FILE = "weights.safetensors"
@@ -80,11 +80,11 @@ def train_group(
         return checkpoints.restore(trainee.folder, first_step, state) if first_step else state
 
     state = ensemble.stack([starting_state(trainee) for trainee in trainees])
-    take_step = ensemble.lift(train_step, learner, donate=True)
+    take_step = ensemble.stepper(learner)
     close_epoch = ensemble.lift(end_epoch, schedule.plateau, donate=True)
     steps = training.steps_per_epoch
     batches = training.shuffled(seed, first_step, schedule.epochs * steps)
-    saved_at, previous_losses = time.monotonic(), np.zeros(1)
+    saved_at, previous_losses = time.monotonic(), jnp.zeros(1)
 
     with contextlib.ExitStack() as stack:
         writers = [

@@ -70,7 +70,8 @@ def initial_state(
 
 def train_step(
     learner: Learner, state: State, batch: Batch, step: Int[Array, ""]
-) -> tuple[State, Float[Array, ""]]:
+) -> tuple[State, Float[Array, ""], list[Array]]:
+    """Returns the new state, the loss, and the activations, whose memory a next step may reuse."""
     # A key made from the step's number lets a resumed run draw what an unbroken one would.
     key = jax.random.fold_in(jax.random.key(state.seed), step)
     keys = jax.random.split(key, len(jax.tree.leaves(batch)[0]))
@@ -81,13 +82,14 @@ def train_step(
         outputs, statistics = learner.network.apply(weights, inputs, training=True)
         return learner.loss(outputs, targets).mean(), statistics
 
-    (loss, statistics), gradients = jax.value_and_grad(mean_loss, has_aux=True)(
-        state.weights.parameters
-    )
+    loss, backward, statistics = jax.vjp(mean_loss, state.weights.parameters, has_aux=True)
+    (gradients,) = backward(jnp.ones_like(loss))
     directions, moments = ADAM.update(gradients, state.moments)
     parameters = optax.tree.add_scale(state.weights.parameters, -state.learning_rate, directions)
     weights = Weights(parameters, statistics)
-    return state._replace(weights=weights, moments=moments, loss_sum=state.loss_sum + loss), loss
+    state = state._replace(weights=weights, moments=moments, loss_sum=state.loss_sum + loss)
+    saved = {id(array): array for array in jax.tree.leaves(backward)}.values()
+    return state, loss, [array for array in saved if array.ndim == 4 and len(array) == len(inputs)]
 
 
 def predict_step(
