@@ -17,7 +17,7 @@ TINY = {"model.name": "tiny", "model.pretrained": False, "image_size": 64}
 
 
 def startup(options: Namespace, scratch: Path) -> None:
-    """Cold is with an empty cache. The first step's time is up to its launch, after `prepare`."""
+    """Cold is with an empty cache. The first step is timed after `prepare`."""
     rows = cohorts.drawn(20, 512, scratch)
     rows.to_csv(table := scratch / "labels.csv", index=False)
     settings = {"data.path": table, **ONE_MODEL}

@@ -74,7 +74,6 @@ def setting(
     window: int,
     records: str,
     model: str = "resnet50",
-    sealed: bool = True,
     members: int = 1,
     fed: bool = True,
 ) -> Callable[[], float]:
@@ -82,7 +81,7 @@ def setting(
     batches = from_records(Path(records), batch) if records else from_memory(size, batch)
     if not fed:
         batches = itertools.repeat(jax.device_put(next(batches)))
-    return stepping(model, CropView(window, sealed), members, batches)
+    return stepping(model, CropView(window, sealed=True), members, batches)
 
 
 def from_records(folder: Path, batch: int) -> Iterator[step.Batch]:

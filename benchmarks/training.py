@@ -64,17 +64,15 @@ def sweep(options: Namespace, scratch: Path) -> None:
     request = {"job": "setting", "size": 512, "batch": BATCH}
     records = _records(options, scratch, 512)
 
-    def ours(window: int, sealed: bool = True) -> Side:
+    def ours(window: int) -> Side:
         # A CPU trains one member at a time, and an accelerator all that share a window.
         members = WINDOWS[window] if machine.accelerators() else 1
-        return Side(
-            "ours", **request, window=window, records=records, sealed=sealed, members=members
-        )
+        return Side("ours", **request, window=window, records=records, members=members)
 
     def against_peer(compiled: bool) -> list[Figures]:
         """One peer at a time, as three models of this size outgrow a small machine's memory."""
         peer = Side("pytorch", options.peer_python, compiled=compiled, **request)
-        return race([ours(512), ours(512, sealed=False), peer], options.rounds)
+        return race([ours(512), peer], options.rounds)
 
     races = {"eager": against_peer(False), "compiled": against_peer(True)}
     rates = {side: race([ours(side)], options.rounds)[0] for side in WINDOWS if side < 512}
@@ -84,8 +82,9 @@ def sweep(options: Namespace, scratch: Path) -> None:
 
     in_windows = sum(WINDOWS[side] / statistics.median(figures) for side, figures in rates.items())
     header("PyTorch", "Its rate", "Ours, `paper`", "Ratio", "Ours, `sealed`", "Ratio")
-    for name, (frames, paper, peer) in races.items():
-        sealed = [WINDOWS.total() / (WINDOWS[512] / rate + in_windows) for rate in frames]
+    # A whole frame is the same work under both protocols, and `paper` has nothing else.
+    for name, (paper, peer) in races.items():
+        sealed = [WINDOWS.total() / (WINDOWS[512] / rate + in_windows) for rate in paper]
         row(
             name,
             spread(peer),
