@@ -6,7 +6,8 @@ is treated as the same pixels of a whole frame would be.
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jax.lax import optimization_barrier as barrier
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from fundus_jax.views.geometry import Grid
 
@@ -50,9 +51,24 @@ def deform(layers: Layers, from_disc: Grid, size: int, key: PRNGKeyArray) -> Lay
 def resample(
     image: Float[Array, "height width channels"], places: Float[Array, "2 rows columns"]
 ) -> Float[Array, "rows columns channels"]:
-    """Bilinear samples at (row, column) places, black outside the image."""
+    """Bilinear samples at (row, column) places, black outside the image.
 
-    def one_channel(channel: Float[Array, "height width"]) -> Float[Array, "rows columns"]:
-        return jax.scipy.ndimage.map_coordinates(channel, list(places), order=1)
+    Like `map_coordinates`, but fetches a pixel's channels together, which is several times faster.
+    """
+    height, width, channels = image.shape
+    pixels = jnp.pad(image, [(1, 2), (1, 2), (0, 0)]).reshape(-1, channels)
+    y, x = jnp.clip(places[0] + 1, 0, height + 1), jnp.clip(places[1] + 1, 0, width + 1)
+    corner = y.astype(int) * (width + 3) + x.astype(int)
+    pixels, corner, down, across = barrier(
+        (pixels, corner, (y - jnp.floor(y))[..., None], (x - jnp.floor(x))[..., None])
+    )
 
-    return jax.vmap(one_channel, in_axes=2, out_axes=2)(image)
+    def along_row(start: Int[Array, "rows columns"]) -> Float[Array, "rows columns channels"]:
+        left, right = (
+            pixels.at[start + step].get(mode="promise_in_bounds", wrap_negative_indices=False)
+            for step in (0, 1)
+        )
+        return left + across * (right - left)
+
+    upper = along_row(corner)
+    return barrier(upper + down * (along_row(corner + width + 3) - upper))

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-Image = Float[Array, "size size 3"]
+Image = Float[Array, "size size channels"]
 Weight = Float[Array, "size size"]
 Sigma = float | Float[Array, ""]
 
@@ -23,8 +23,8 @@ def blur(image: Image, weight: Weight, sigma: Sigma) -> Image:
     distance = (positions[:, None] - positions) / sigma
     # The tails are cut, because they would be denormal numbers, which CPUs are slow with.
     kernel = jnp.where(abs(distance) < 5, jnp.exp(-0.5 * distance**2), 0)
-    weighted = jnp.dstack([image * weight[..., None], weight])
-    sums = jnp.einsum(
-        "yi,xj,ijc->yxc", kernel, kernel, weighted, precision=jax.lax.Precision.HIGHEST
-    )
-    return sums[..., :3] / jnp.maximum(sums[..., 3:], 1e-6)
+    # With channels first, both products take their arrays as they lie in memory.
+    planes = jnp.concatenate([jnp.moveaxis(image, 2, 0) * weight, weight[None]])
+    with jax.default_matmul_precision("highest"):
+        sums = jnp.broadcast_to(kernel, planes.shape) @ (planes @ kernel)
+    return jnp.moveaxis(sums[:-1] / jnp.maximum(sums[-1], 1e-6), 0, 2)

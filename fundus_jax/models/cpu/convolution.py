@@ -14,7 +14,7 @@ from fundus_jax.models.plain import Features, Images, Kernel
 # Outputs in a batch. With fewer, Winograd's method spends its gain on transforming the kernel,
 # and XLA's own convolution is up to a hundred times slower than a product.
 MANY_PIXELS = 1000
-MANY_CHANNELS = 64  # with fewer, it spends its gain on transforming the images
+MANY_CHANNELS = 32  # with fewer, it spends its gain on transforming the images
 
 
 def convolve(images: Images, kernel: Kernel, stride: int) -> Features:
