@@ -13,7 +13,7 @@ def copies(originals: pd.DataFrame, count: int, folder: Path) -> pd.DataFrame:
     names = [folder / f"{number}.jpg" for number in range(count)]
     for original, name in zip(rows.image, names, strict=True):
         name.write_bytes(Path(original).read_bytes() + uuid.uuid4().bytes)
-    labels = [number % 2 for number in range(count)]
+    labels = [number % len(originals) % 2 for number in range(count)]  # copies must agree
     return rows.assign(image=names, patient=range(count), glaucoma=labels)
 
 

@@ -12,11 +12,15 @@ import pandas as pd
 
 from fundus_jax.data.records import FundusBuilder
 from fundus_jax.data.tables import read_table
-from fundus_jax.errors import InputError
 
 
 class DrishtiGs(FundusBuilder):
     """Drishti-GS1: disc-centred photographs at 30 degrees, one for each patient."""
+
+    LAYOUT = (
+        "Drishti-GS1 is expected as Training/Images/drishtiGS_*.png and Training/GT/. "
+        "Ask the Centre for Visual Information Technology at IIIT Hyderabad for it."
+    )
 
     @staticmethod
     def rows(path: Path, headers: Mapping[str, str]) -> pd.DataFrame:
@@ -26,10 +30,6 @@ class DrishtiGs(FundusBuilder):
         else:
             images = sorted(path.glob("*/Images/**/drishtiGS_*.*"))
             rows = pd.DataFrame({"image": [image.relative_to(path).as_posix() for image in images]})
-        if rows.empty:
-            raise InputError(
-                f"{path} is not a Drishti-GS folder: expected Training/Images/drishtiGS_*.png."
-            )
         names = rows.image.map(lambda image: Path(image).stem)
 
         def annotations(ending: str) -> dict[str, Path]:

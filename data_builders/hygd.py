@@ -14,6 +14,8 @@ HEADERS = {"image": "Image Name", "patient": "Patient", "glaucoma": "Label"}
 class Hygd(FundusBuilder):
     """Hillel Yaffe Glaucoma Dataset: 747 photographs of 288 patients, at 45 degrees."""
 
+    LAYOUT = "HYGD is expected as Labels.csv and Images/. It is on https://physionet.org."
+
     @staticmethod
     def rows(path: Path, headers: Mapping[str, str]) -> pd.DataFrame:
         table = path / "Labels.csv" if path.is_dir() else path

@@ -19,7 +19,7 @@ class Manifest(FundusBuilder):
         if path.is_dir():
             raise InputError(
                 f"{path} is a folder. Set data.path to a table, or name the data set "
-                "with --config.data.source=hygd or drishti_gs."
+                "with --config.data.source=NAME; docs/data.md lists the names."
             )
         return read_table(
             path, {name: name for name in COLUMNS} | dict(headers), ["image", *headers]

@@ -11,6 +11,10 @@ class PhotographError(InputError):
     """One row's files cannot be used. The message becomes that row's reason for exclusion."""
 
 
+class MissingColumnError(InputError):
+    """A table lacks a column that is needed."""
+
+
 def first_few(items: Iterable[object], limit: int = 5) -> str:
     """Lists items in a message without flooding the terminal."""
     names = [str(item) for item in items]

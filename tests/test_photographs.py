@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from fundus_jax.anatomy.disc import Disc, disc_in_mask
 from fundus_jax.anatomy.field import Field, find_field
-from fundus_jax.data.framing import Frame, crop_parameters, frame_view
+from fundus_jax.anatomy.frame import Frame
+from fundus_jax.data.framing import crop_parameters, frame_view
 from fundus_jax.data.photographs import Photograph, read_mask
 from fundus_jax.errors import PhotographError
 

@@ -103,7 +103,7 @@ def test_the_users_own_split_and_headers_are_used(study, rows):
 def test_an_own_split_that_parts_identical_files_is_refused(study, rows):
     rows["split"] = np.repeat(["train", "validation", "test"], [40, 8, 12])
     rows.loc[56, "image"] = rows.image[0]
-    with pytest.raises(InputError, match="identical photographs are in more than one split"):
+    with pytest.raises(InputError, match="copies of one photograph are in more than one split"):
         study(rows, "prepare")
 
 
@@ -142,6 +142,7 @@ def test_hygd_is_framed_on_the_disc_and_its_copies_share_a_split(study, real_dat
     photos = photos_in(workdir)
     assert (len(photos), photos.glaucoma.sum(), photos.identical_to.count()) == (747, 548, 10)
     assert (photos.status == "kept").mean() >= 0.982
+    assert 10 <= photos.copy_of.count() <= 12  # one eye was taken twice from the same place
     for family in ([65, 81, 110, 180], [187, 197], [239, 257]):
         assert photos.split[photos.patient.isin(family)].nunique() == 1
     np.testing.assert_allclose(

@@ -30,8 +30,9 @@ def finish(process):
     return peak
 
 
-def figures(workdir, level, metric):
+def figures(workdir, level, metric, dataset=None):
     rows = pd.read_csv(workdir / "metrics.csv")
+    rows = rows[rows.dataset == dataset] if dataset else rows
     rows = rows[(rows.level == level) & (rows.metric == metric) & (rows["mode"] == "retrain")]
     return rows.set_index(["policy", "diameter"]).value
 
@@ -48,11 +49,16 @@ def write_refuge_manifest(folder, path):
 
 
 def test_glaucoma_on_hygd(real_data, tmp_path):
-    finish(
-        start("glaucoma,quick", tmp_path, {"data.source": "hygd", "data.path": real_data / "hygd"})
+    external = f"odir:{real_data / 'odir'},drishti_gs:{real_data / 'drishti_gs'}"
+    data = {"data.source": "hygd", "data.path": real_data / "hygd", "data.external": external}
+    finish(start("glaucoma,quick", tmp_path, data))
+    assert all(
+        len(figures(tmp_path, "patient", "auc", name)) == 16 for name in ("odir", "drishti_gs")
     )
-    auc = figures(tmp_path, "patient", "auc")
-    unmasked = pd.read_csv(tmp_path / "predictions.csv").query("policy == 'none'")
+    auc = figures(tmp_path, "patient", "auc", "hygd")
+    unmasked = pd.read_csv(tmp_path / "predictions.csv").query(
+        "policy == 'none' and dataset == 'hygd'"
+    )
     assert (
         unmasked.prediction[unmasked.label == 0].median() < 0.4
     )  # despite three cases to a control
@@ -87,25 +93,12 @@ def test_the_papers_model_trains_and_resumes_after_a_kill_on_drishti(real_data, 
         assert losses.iloc[-1] < 0.9 * losses.iloc[0]
 
 
-def write_odir_manifest(folder, path):
-    """An eye's label comes from its keywords. Suspects and other diseases are left out."""
-    table, rows = pd.read_csv(folder / "full_df.csv"), []
-    for side in ("Left", "Right"):
-        words = table[f"{side}-Diagnostic Keywords"]
-        glaucoma = words.str.contains("glaucoma") & ~words.str.contains("suspected glaucoma")
-        images = [folder / "preprocessed_images" / name for name in table[f"{side}-Fundus"]]
-        eyes = pd.DataFrame({"image": images, "patient": table.ID, "glaucoma": glaucoma * 1})
-        rows.append(eyes[glaucoma | words.str.contains("normal fundus")])
-    pd.concat(rows).to_csv(path, index=False)
-    return path
-
-
 def test_windows_score_like_full_frames_on_odir(real_data, tmp_path):
-    table = write_odir_manifest(real_data / "odir", tmp_path / "odir.csv")
+    data = {"data.source": "odir", "data.path": real_data / "odir"}
     sweep = {"sweep.onh": "()", "sweep.periphery": "(30,50)", "sweep.seeds": 3}
     aucs = {}
     for name, words in {"windows": "glaucoma,quick", "frames": "glaucoma,quick,paper"}.items():
-        finish(start(words, tmp_path / name, {"data.path": table, "image_size": 224, **sweep}))
+        finish(start(words, tmp_path / name, {**data, "image_size": 224, **sweep}))
         rows = pd.read_csv(tmp_path / name / "predictions.csv")
         rows = rows.query("split == 'test' and mode == 'retrain'")
         aucs[name] = rows.groupby(["diameter", "seed"]).apply(

@@ -14,7 +14,7 @@ def cohort(patients, seed=0):
         "glaucoma": 1.0 * (owners % 4 == 0),
         "vcdr": random.random(patients)[owners],
     }
-    return pd.DataFrame({**columns, "digest": np.arange(len(owners)).astype(str), "split": ""})
+    return pd.DataFrame({**columns, "picture": np.arange(len(owners)), "split": ""})
 
 
 @given(patients=st.integers(12, 300), seed=st.integers(0, 1000))
@@ -47,7 +47,7 @@ def test_the_split_depends_on_the_seed_and_not_on_the_order_of_rows():
 @given(seed=st.integers(0, 1000))
 def test_identical_files_stay_together_even_under_different_patients(seed):
     photos = cohort(60)
-    photos["digest"] = np.random.default_rng(seed).integers(0, 400, len(photos)).astype(str)
+    photos["picture"] = np.random.default_rng(seed).integers(0, 400, len(photos)).astype(str)
     photos["split"] = assign_splits(photos, seed)
-    assert (photos.groupby("digest").split.nunique() == 1).all()
+    assert (photos.groupby("picture").split.nunique() == 1).all()
     assert (photos.groupby("patient").split.nunique() == 1).all()

@@ -6,8 +6,6 @@ import cv2
 import numpy as np
 from jaxtyping import Bool
 
-LOCATOR_SIZE = 192  # the side of the thumbnail in which a disc is looked for
-
 
 @dataclasses.dataclass(frozen=True)
 class Disc:
@@ -19,6 +17,9 @@ class Disc:
 
     def transformed(self, scale: float, left: float = 0, top: float = 0) -> "Disc":
         return Disc(left + scale * self.x, top + scale * self.y, scale * self.diameter)
+
+    def holds(self, x: float, y: float) -> bool:
+        return bool(np.hypot(self.x - x, self.y - y) < self.diameter / 2)
 
 
 def disc_in_mask(mask: Bool[np.ndarray, "height width"]) -> Disc | None:

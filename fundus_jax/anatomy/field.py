@@ -54,11 +54,20 @@ class _Fit(NamedTuple):
     outline: Points
 
 
-def find_field(pixels: UInt8[np.ndarray, "height width 3"], width: int, height: int) -> Field:
-    """`pixels` may be a reduced copy of the original, whose size is `width` by `height`."""
+def overview(
+    pixels: UInt8[np.ndarray, "height width 3"], width: int, height: int
+) -> UInt8[np.ndarray, "rows columns 3"]:
+    """The picture, WORKING_SIZE pixels along its longer side."""
     scale = WORKING_SIZE / max(width, height)
     shape = (max(1, round(width * scale)), max(1, round(height * scale)))
-    outlines = list(_outlines(cv2.resize(pixels, shape, interpolation=cv2.INTER_AREA)))
+    return cv2.resize(pixels, shape, interpolation=cv2.INTER_AREA)
+
+
+def find_field(pixels: UInt8[np.ndarray, "height width 3"], width: int, height: int) -> Field:
+    """`pixels` may be a reduced copy of the original, whose size is `width` by `height`."""
+    small, scale = overview(pixels, width, height), WORKING_SIZE / max(width, height)
+    shape = small.shape[1::-1]
+    outlines = list(_outlines(small))
     if not outlines:
         raise PhotographError("no field of view: the picture is blank")
     fits = [fit for outline in outlines if (fit := _fit_ellipse(outline))]

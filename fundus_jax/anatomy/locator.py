@@ -1,37 +1,86 @@
-"""Finding the optic disc with the shipped U-Net."""
+"""Finding the optic disc and the side of the eye with the shipped U-Net.
 
+A look at the whole field proposes places. A close-up of one outlines the disc, or rejects it.
+"""
+
+import dataclasses
 import functools
 import threading
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, UInt8
 
-from fundus_jax.anatomy.disc import LOCATOR_SIZE
+from fundus_jax.anatomy.disc import Disc, disc_in_mask
+from fundus_jax.anatomy.frame import Frame
+from fundus_jax.anatomy.retina import Retina
 from fundus_jax.models.layers import operations
 from fundus_jax.models.network import Network, Weights
 from fundus_jax.models.unet import UNet
-from fundus_jax.views.disc import local_contrast
+from fundus_jax.views.disc import SIZE, local_contrast
 
 LOCATOR_WEIGHTS = Path(__file__).with_name("locator.safetensors")
-# A disc is found where the probability, averaged over about a disc's area, reaches this.
-LEAST_CERTAINTY = 0.2
-CERTAINTY_SIGMA = 0.04  # of the field's width
+CLOSE_UP = 3.0  # a close-up's side, in diameters of the disc
+# Certainty is the probability of disc, blurred by these shares of the picture's side.
+WIDE_BLUR, CLOSE_BLUR = 0.02, 0.06
+SURE = 0.85  # below this, other places and the mirror image are tried too
+LEAST_CERTAINTY = 0.5
+PLACES = 3
+CLEAR_SIDE = 2.0  # a logit
+
+Map = Float[np.ndarray, "size size"]
 
 
-def likeliest_region(
-    probabilities: Float[np.ndarray, "size size"],
-) -> Bool[np.ndarray, "size size"]:
-    """The region around the surest place, or an empty one if no place is sure."""
-    certainty = cv2.GaussianBlur(probabilities, (0, 0), CERTAINTY_SIGMA * len(probabilities))
-    if certainty.max() < LEAST_CERTAINTY:
-        return np.zeros(probabilities.shape, bool)
-    above = probabilities > min(0.5, 0.6 * certainty.max())
-    _, regions = cv2.connectedComponents(above.astype(np.uint8))
-    return regions == regions.flat[np.where(above, certainty, 0).argmax()]
+class Look(NamedTuple):
+    frame: Frame
+    disc: Map  # each pixel's probability of lying in the disc
+    right_eye: Map  # a logit, which means something on the disc only
+
+    def averaged(self, other: "Look") -> "Look":
+        return Look(
+            self.frame, (self.disc + other.disc) / 2, (self.right_eye + other.right_eye) / 2
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Sighting:
+    disc: Disc  # in pixels of the original
+    certainty: float
+    right_eye: float  # a logit
+    frame: Frame
+    mask: Bool[np.ndarray, "size size"]  # in the frame
+
+    @property
+    def is_found(self) -> bool:
+        return self.certainty >= LEAST_CERTAINTY
+
+
+def sightings(look: Look, blur: float, count: int) -> list[Sighting]:
+    """The regions around the surest places, the surest first."""
+    certainty, found = cv2.GaussianBlur(look.disc, (0, 0), blur * SIZE), []
+    for _ in range(count):
+        peak = float(certainty.max())
+        if peak < 0.02:
+            break
+        above = look.disc > min(0.5, 0.6 * peak)
+        _, regions = cv2.connectedComponents(above.astype(np.uint8))
+        mask = regions == regions.flat[np.where(above, certainty, -1).argmax()]
+        disc = disc_in_mask(mask)
+        assert disc
+        side = float(look.right_eye[mask].mean())
+        found.append(Sighting(look.frame.to_original(disc, SIZE), peak, side, look.frame, mask))
+        reach = round(max(disc.diameter, 4 * blur * SIZE))
+        cv2.circle(certainty, (int(disc.x), int(disc.y)), reach, (0,), cv2.FILLED)
+    return found
+
+
+def _around(disc: Disc, retina: Retina) -> Frame:
+    """A diameter that is too small, or NaN, gives way to that of a small disc."""
+    diameter = float(np.fmax(disc.diameter, retina.field.width / 12))
+    return Frame.centred(disc.x, disc.y, CLOSE_UP * diameter)
 
 
 @functools.cache
@@ -39,26 +88,87 @@ def locator_network() -> Network:
     return Network(UNet)
 
 
-def _segment(weights: Weights, thumbnail: UInt8[Array, "size size 3"]) -> Float[Array, "size size"]:
-    """The mean with the mirror image's, which finds many a pale disc that one look misses."""
-    image = local_contrast(thumbnail / 255)
-    logits, _ = locator_network().apply(weights, jnp.stack([image, image[:, ::-1]]), training=False)
-    plain, mirrored = jax.nn.sigmoid(logits)
-    return (plain + mirrored[:, ::-1]) / 2
+def _maps(weights: Weights, picture: UInt8[Array, "size size 3"]) -> tuple[Array, Array]:
+    logits, _ = locator_network().apply(weights, local_contrast(picture / 255)[None], False)
+    return jax.nn.sigmoid(logits[0, ..., 0]), logits[0, ..., 1]
 
 
 class Locator:
     def __init__(self, weights: Path = LOCATOR_WEIGHTS):
         self._weights = jax.device_put(locator_network().load(weights))
-        self._segment = (
-            jax.jit(_segment, compiler_options=operations().COMPILER_OPTIONS)
-            .lower(self._weights, np.zeros((LOCATOR_SIZE, LOCATOR_SIZE, 3), np.uint8))
+        self._maps = (
+            jax.jit(_maps, compiler_options=operations().COMPILER_OPTIONS)
+            .lower(self._weights, np.zeros((SIZE, SIZE, 3), np.uint8))
             .compile()
         )
 
-    def segment(self, thumbnail: UInt8[np.ndarray, "size size 3"]) -> Bool[np.ndarray, "size size"]:
-        """The disc's mask in a square of LOCATOR_SIZE pixels around a field of view."""
-        return likeliest_region(np.asarray(self._segment(self._weights, thumbnail)))
+    def locate(self, retina: Retina) -> Sighting | None:
+        """The likeliest disc, however unlikely."""
+        whole = Frame.whole(retina.field)
+        look = self._look(retina, whole, mirrored=False)
+        best = self._best(retina, sightings(look, WIDE_BLUR, 1))
+        if not best or best.certainty < SURE or abs(best.right_eye) < CLEAR_SIDE:
+            look = look.averaged(self._look(retina, whole, mirrored=True))
+            best = self._best(retina, sightings(look, WIDE_BLUR, PLACES), thorough=True)
+        return best
+
+    def outline(self, retina: Retina, x: float, y: float) -> Sighting | None:
+        """The disc at a known centre, or None if none shows there."""
+        wide = sightings(self._look(retina, Frame.whole(retina.field), False), WIDE_BLUR, PLACES)
+        near = [one.disc.diameter for one in wide if one.disc.holds(x, y)]
+        guess = Disc(x, y, near[0] if near else retina.field.width / 7)
+        found = self._close_up(retina, guess, thorough=True)
+        return found if found and found.disc.holds(x, y) else None
+
+    def right_eye(self, retina: Retina, disc: Disc) -> float:
+        """The logit that a known disc is a right eye's."""
+        frames = Frame.whole(retina.field), _around(disc, retina)
+        logits = []
+        for frame, mirrored in zip(frames * 2, (False, True, True, False), strict=True):
+            look = self._look(retina, frame, mirrored)
+            place = np.subtract((disc.x, disc.y), (frame.left, frame.top)) * SIZE / frame.side
+            column, row = place.astype(int).clip(0, SIZE - 1)
+            logits.append(look.right_eye[row, column])
+            if abs(np.mean(logits)) > 2 * CLEAR_SIDE:
+                break
+        return float(np.mean(logits))
+
+    def _best(
+        self, retina: Retina, places: list[Sighting], thorough: bool = False
+    ) -> Sighting | None:
+        """The wide look and the close-up must both see a disc, and both vote on the side."""
+        checked = [
+            dataclasses.replace(
+                close,
+                certainty=(wide.certainty * close.certainty) ** 0.5,
+                right_eye=(wide.right_eye + close.right_eye) / 2,
+            )
+            for wide in places
+            if (close := self._close_up(retina, wide.disc, thorough))
+            and retina.field.holds(close.disc.x, close.disc.y)
+        ]
+        return max(checked, key=lambda one: one.certainty, default=None)
+
+    def _close_up(self, retina: Retina, guess: Disc, thorough: bool) -> Sighting | None:
+        for _ in range(2):  # once more if the guess framed the disc badly
+            frame = _around(guess, retina)
+            side = frame.side
+            # Mirrored, so that it errs otherwise than the wide look.
+            look = self._look(retina, frame, mirrored=True)
+            if thorough:
+                look = look.averaged(self._look(retina, frame, mirrored=False))
+            if not (found := sightings(look, CLOSE_BLUR, 1)):
+                return None
+            guess = found[0].disc
+            shift = np.hypot(guess.x - frame.left - side / 2, guess.y - frame.top - side / 2)
+            if 0.8 < CLOSE_UP * guess.diameter / side < 1.25 and shift < side / 10:
+                break
+        return found[0]
+
+    def _look(self, retina: Retina, frame: Frame, mirrored: bool) -> Look:
+        picture, way = retina.cut(frame, SIZE), -1 if mirrored else 1
+        disc, right_eye = map(np.asarray, self._maps(self._weights, picture[:, ::way]))
+        return Look(frame.snapped(retina.reduction), disc[:, ::way], way * right_eye[:, ::way])
 
 
 _loading = threading.Lock()

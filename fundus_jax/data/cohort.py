@@ -1,14 +1,14 @@
-"""From a source's rows to photos.csv, in which every row is kept or excluded with its reason."""
+"""From sources' rows to photos.csv, in which every row is kept or excluded with its reason."""
 
 import dataclasses
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
-from fundus_jax.data import manifest, parallel, splits
-from fundus_jax.data.photographs import digest
+from fundus_jax.data import copies, parallel, review, splits, stereo
+from fundus_jax.data.photographs import Photograph, digest
 from fundus_jax.data.records import FundusBuilder
 from fundus_jax.data.tables import write_table
 from fundus_jax.errors import InputError, first_few
@@ -18,34 +18,24 @@ PHOTOS_COLUMNS = [
     *("image", "patient", "status", "reason", "split", "eye"),
     *("disc_x", "disc_y", "disc_diameter", "disc_source"),
     *("glaucoma", "vcdr", "age", "sex", "site", "mean_deviation", "field_of_view"),
-    *("identical_to", "record", "dataset"),
+    *("identical_to", "record", "dataset", "copy_of", "note", "stereo_half"),
+    *("disc_certainty", "eye_source", "eye_certainty", "width", "height"),
 ]
+DIGITS = {"disc_x": 1, "disc_y": 1, "disc_diameter": 1, "disc_certainty": 3, "eye_certainty": 3}
 
 
 @dataclasses.dataclass(frozen=True)
 class Cohort:
-    photos: pd.DataFrame  # the kept rows of photos.csv
+    photos: pd.DataFrame  # one data set's kept rows of photos.csv
     records: Path
 
-
-def read_rows(
-    source: type[FundusBuilder], path: Path, headers: Mapping[str, str], tasks: Sequence[str]
-) -> pd.DataFrame:
-    """Reads and checks the table, and opens no photograph."""
-    if not path.exists():
-        raise InputError(f"Cannot find {path}, which data.path names.")
-    photos = manifest.parse(
-        source.rows(path, headers), path if path.is_dir() else path.parent, tasks
-    )
-    usable = photos[photos.reason == ""]
-    for task in tasks:
-        splits.check_cohort(usable, task)
-    splits.check_own_split(usable, "patient")
-    return photos
+    def part(self, task: str, *splits: str) -> "Cohort":
+        labelled = self.photos.dropna(subset=task)
+        return Cohort(labelled[labelled.split.isin(splits)], self.records)
 
 
-def identify_files(photos: pd.DataFrame) -> pd.DataFrame:
-    """Adds each file's digest, and deals with rows that show the same photograph."""
+def identify_files(photos: pd.DataFrame, has_stereo: bool) -> pd.DataFrame:
+    """Adds each file's digest, deals with rows that name the same photograph, and splits pairs."""
     files = list(zip(photos.path, photos.mask_path, strict=True))
     digests = parallel.on_all_cores(
         lambda pair: [path and digest(path) for path in pair], files, "Reading files"
@@ -53,53 +43,125 @@ def identify_files(photos: pd.DataFrame) -> pd.DataFrame:
     photos = photos.join(pd.DataFrame(digests, photos.index, ["digest", "mask_digest"]))
 
     readable = photos[(photos.reason == "") & (photos.digest != "")]
-    copies = readable.groupby("digest")
-    photos["identical_to"] = copies.image.transform("first")[readable.digest.duplicated()]
+    identical = readable.groupby("digest")
+    photos["identical_to"] = identical.image.transform("first")[readable.digest.duplicated()]
     repeated = readable.duplicated(["path", "patient", "glaucoma", "vcdr"])
     photos.loc[readable.index[repeated], "reason"] = "repeats an earlier row"
-    conflicting = copies.glaucoma.transform("nunique") > 1
+    conflicting = identical.glaucoma.transform("nunique") > 1
     photos.loc[readable.index[conflicting], "reason"] = (
         "identical photographs have different glaucoma labels"
+    )
+    return stereo.split_pairs(photos) if has_stereo else photos.assign(stereo_half=0)
+
+
+def prepare(
+    builders: Sequence[FundusBuilder], tasks: Sequence[str], seed: int, folder: Path
+) -> list[Cohort]:
+    """Writes records, photos.csv and review.html. All but the first builder's data is external."""
+    tables: list[pd.DataFrame] = []
+    try:
+        for builder in builders:
+            tables.append(photos := _survey(builder))
+            _check_losses(photos, builder, folder / "photos.csv")
+            if builder is builders[0]:
+                photos.loc[photos.reason == "", "split"] = _split(_kept(photos), tasks, seed)
+            else:
+                _check_unseen(_kept(photos), _kept(tables[0]))
+                photos.loc[photos.reason == "", "split"] = "test"
+    finally:  # a refusal is when the reasons are needed most
+        if tables:
+            _write(pd.concat(tables, ignore_index=True), folder)
+    return [
+        Cohort(_kept(photos), Path(builder.data_path))
+        for photos, builder in zip(tables, builders, strict=True)
+    ]
+
+
+def _kept(photos: pd.DataFrame) -> pd.DataFrame:
+    return photos[photos.reason == ""]
+
+
+def _survey(builder: FundusBuilder) -> pd.DataFrame:
+    surveyed = builder.prepare()
+    photos = builder.photos.assign(thumbnail=builder.thumbnails())
+    photos = photos.reindex(columns=photos.columns.union(surveyed.columns, sort=False))
+    for name, column in surveyed.items():
+        photos[name] = column.reindex(photos.index).astype(object).fillna(photos[name])
+    photos = photos.infer_objects()
+    photos["is_lost"] = (photos.reason != "") & (builder.photos.reason == "")
+    has_record = photos.reason == ""
+    photos["record"] = (has_record.cumsum() - 1).astype("Int64").where(has_record)
+    photos = _name_copies(photos)
+
+    is_missing = (builder.photos.reason != "") & (photos.path != "") & (photos.digest == "")
+    photos.loc[is_missing, "reason"] = "file not found; " + photos.reason[is_missing]
+    return photos.assign(split=photos.split.where(photos.reason == "", ""))
+
+
+def _name_copies(photos: pd.DataFrame) -> pd.DataFrame:
+    """Adds `picture`, which all copies of a photograph share, and `copy_of`."""
+    kept = _kept(photos)
+    photos["picture"] = picture = copies.group_copies(kept)
+    alike = kept.groupby(picture)
+    first = alike.image.transform("first")
+    photos["copy_of"] = first[first != kept.image].reindex(photos.index).fillna(photos.identical_to)
+    photos["note"] = ""
+    photos.loc[kept.index[alike.vcdr.transform("nunique") > 1], "note"] = (
+        "copies of this photograph have different VCDRs"
+    )
+    photos.loc[kept.index[alike.glaucoma.transform("nunique") > 1], "reason"] = (
+        "copies of this photograph have different glaucoma labels"
     )
     return photos
 
 
-def prepare(
-    builder: FundusBuilder, photos: pd.DataFrame, tasks: Sequence[str], seed: int, table: Path
-) -> Cohort:
-    """Writes the records, splits the photographs and writes `table`."""
-    photos = photos.assign(disc_source="")
-    surveyed = builder.prepare()
-    photos.loc[surveyed.index, surveyed.columns] = surveyed
-    is_kept = photos.reason == ""
-    photos["status"] = is_kept.map({True: "kept", False: "excluded"})
-    photos["record"] = (is_kept.cumsum() - 1).astype("Int64").where(is_kept)
-    photos["split"] = photos.split.where(is_kept, "")
-    try:
-        _check_losses(surveyed.reason, photos.path, table, Path(builder.data_path))
-        for task in tasks:
-            splits.check_cohort(photos[is_kept], task)
-        photos.loc[is_kept, "split"] = splits.assign_splits(photos[is_kept], seed)
-        for task in tasks:
-            splits.check_parts(photos[is_kept], task)
-    finally:  # a refusal is when the reasons are needed most
-        shown = photos.round({"disc_x": 1, "disc_y": 1, "disc_diameter": 1}).astype(
-            {"glaucoma": "Int64"}
-        )
-        write_table(shown[PHOTOS_COLUMNS], table)
-    return Cohort(photos[is_kept], Path(builder.data_path))
+def _split(photos: pd.DataFrame, tasks: Sequence[str], seed: int) -> pd.Series:
+    for task in tasks:
+        splits.check_cohort(photos, task)
+    photos = photos.assign(split=splits.assign_splits(photos, seed))
+    for task in tasks:
+        splits.check_parts(photos, task)
+    return photos.split
 
 
-def _check_losses(reasons: pd.Series, paths: pd.Series, table: Path, records: Path) -> None:
-    lost = reasons[reasons != ""]
-    if len(lost) > MOST_LOST * len(reasons):
+def _check_losses(photos: pd.DataFrame, builder: FundusBuilder, table: Path) -> None:
+    lost, examined = photos[photos.is_lost], (builder.photos.reason == "").sum()
+    if len(lost) > MOST_LOST * examined:
         # The cause may pass, as when a drive was gone, so the next run must look again.
-        shutil.rmtree(records, ignore_errors=True)
-        counts = first_few(
-            (f"{reason} ({count})" for reason, count in lost.value_counts().items()), 3
-        )
+        shutil.rmtree(builder.data_path, ignore_errors=True)
+        counts = (f"{reason} ({count})" for reason, count in lost.reason.value_counts().items())
         raise InputError(
-            f"{len(lost)} of {len(reasons)} photographs cannot be used, which is over a fifth: "
-            f"{counts}. "
-            f"The first is {paths[lost.index[0]]}; {table} gives each row's reason."
+            f"{len(lost)} of {examined} photographs of {lost.dataset.iloc[0]} cannot be used, "
+            f"which is over a fifth: {first_few(counts, 3)}. "
+            f"The first is {lost.path.iloc[0]}; {table} gives each row's reason."
         )
+
+
+def _check_unseen(external: pd.DataFrame, own: pd.DataFrame) -> None:
+    seen = own[own.split != "test"]
+    if seen.sketch.isna().any():  # records of version 0.1.0
+        sketches = parallel.on_all_cores(
+            lambda path: copies.sketch(Photograph.open(path).retina()), list(seen.path), "Comparing"
+        )
+        seen = seen.assign(sketch=sketches)
+    pictures = copies.group_copies(pd.concat([seen, external], keys=["seen", "external"]))
+    originals = seen.image.groupby(pictures["seen"]).first()
+    if len(shared := pictures["external"].map(originals).dropna()):
+        pairs = (f"{external.image[row]} is {original}" for row, original in shared.items())
+        raise InputError(
+            f"The external set {external.dataset.iloc[0]} shares {len(shared)} photographs with "
+            f"the training data, which would inflate its figures: {first_few(pairs, 3)}. "
+            "Remove them from one of the two."
+        )
+
+
+def _write(photos: pd.DataFrame, folder: Path) -> None:
+    is_kept = photos.reason == ""
+    photos = photos.round(DIGITS).assign(
+        status=is_kept.map({True: "kept", False: "excluded"}),
+        record=photos.record.where(is_kept),
+        stereo_half=photos.stereo_half.where(photos.stereo_half > 0),
+    )
+    photos = photos.astype(dict.fromkeys(("glaucoma", "stereo_half", "width", "height"), "Int64"))
+    write_table(photos[PHOTOS_COLUMNS], folder / "photos.csv")
+    review.write_page(photos, folder / "review.html")

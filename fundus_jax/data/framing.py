@@ -2,43 +2,14 @@
 
 import dataclasses
 
-import cv2
 import numpy as np
-from jaxtyping import UInt8
 
 from fundus_jax.anatomy.disc import Disc
 from fundus_jax.anatomy.field import Field
+from fundus_jax.anatomy.frame import Frame
 
 PAPER_DEGREES = 30
 PAPER_DISC_SHARE = 0.23  # the disc's mean diameter in the paper's photographs, over their width
-
-
-@dataclasses.dataclass(frozen=True)
-class Frame:
-    """A square, in pixels of the original. It may reach past the photograph's edges."""
-
-    left: float
-    top: float
-    side: float
-    is_cut: bool = False
-    zoom: float = 1  # above 1 where the photograph is tighter than 30°
-
-    @classmethod
-    def whole(cls, field: Field) -> "Frame":
-        x, y = field.centre
-        return cls(x - field.width / 2, y - field.width / 2, field.width)
-
-    def extract(
-        self, pixels: UInt8[np.ndarray, "height width channels"], reduction: float, size: int
-    ) -> UInt8[np.ndarray, "size size channels"]:
-        """The square at `size` pixels, from a copy that is `reduction` times smaller."""
-        left, top, side = (round(length / reduction) for length in (self.left, self.top, self.side))
-        square = np.zeros((side, side, pixels.shape[2]), np.uint8)
-        part = pixels[max(top, 0) : top + side, max(left, 0) : left + side]
-        square[max(-top, 0) :, max(-left, 0) :][: part.shape[0], : part.shape[1]] = part
-        return cv2.resize(
-            square, (size, size), interpolation=cv2.INTER_AREA if side > size else cv2.INTER_LINEAR
-        )
 
 
 def frame_view(

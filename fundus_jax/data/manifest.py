@@ -1,32 +1,19 @@
 """What a manifest's cells mean: labels, eyes, numbers and paths, as people type them."""
 
-import os
-import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from fundus_jax.data.paths import Finder
 from fundus_jax.errors import InputError, first_few
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "-")
 WORDS: Mapping[str, Mapping[object, Sequence[str]]] = {
     "glaucoma": {
-        1.0: ("1", "1.0", "1,0", "yes", "y", "true", "glaucoma", "gon+", "positive"),
-        0.0: (
-            "0",
-            "0.0",
-            "0,0",
-            "no",
-            "n",
-            "false",
-            "normal",
-            "healthy",
-            "gon-",
-            "gon\N{MINUS SIGN}",
-            "negative",
-        ),
+        1.0: ("1", "yes", "y", "true", "glaucoma", "gon+", "positive"),
+        0.0: ("0", "no", "n", "false", "normal", "healthy", "gon-", "negative"),
     },
     "eye": {"right": ("od", "r", "right"), "left": ("os", "l", "left")},
     "split": {
@@ -35,6 +22,7 @@ WORDS: Mapping[str, Mapping[object, Sequence[str]]] = {
         "test": ("test", "testing"),
     },
 }
+LABELS = {"glaucoma": 1.0, "normal": 0.0, "excluded": np.nan}  # the parts of data.labels
 RANGES = {
     "vcdr": (0, 1),
     "field_of_view": (5, 200),
@@ -46,10 +34,13 @@ TEXT = ("image", "patient", "age", "sex", "site", "mean_deviation", "disc_mask")
 COLUMNS = (*TEXT, *WORDS, *RANGES)
 
 
-def parse(rows: pd.DataFrame, folder: Path, tasks: Sequence[str]) -> pd.DataFrame:
+def parse(
+    rows: pd.DataFrame, folder: Path, tasks: Sequence[str], labels: Mapping[str, str]
+) -> pd.DataFrame:
     """Every manifest column, with `path`, `mask_path`, and a `reason` where the row cannot be used.
 
-    Paths are relative to `folder`, or to a `folder` column.
+    Paths are relative to `folder`, or to a `folder` column. `labels` gives some words of the
+    glaucoma column one of the meanings in LABELS.
     """
     if absent := [name for name in ("image", *tasks) if name not in rows]:
         raise InputError(
@@ -61,7 +52,10 @@ def parse(rows: pd.DataFrame, folder: Path, tasks: Sequence[str]) -> pd.DataFram
     cells[[label for label in ("glaucoma", "vcdr") if label not in tasks]] = ""
 
     photos = cells[list(TEXT)].copy()
-    photos["glaucoma"] = _words(cells.glaucoma).astype(float)
+    words = _plain_words(pd.Series(list(labels), dtype=str))
+    meanings = _plain_words(cells.glaucoma).map(dict(zip(words, labels.values(), strict=True)))
+    unmapped = _words(cells.glaucoma.mask(meanings.notna(), ""))
+    photos["glaucoma"] = unmapped.astype(float).fillna(meanings.map(LABELS).astype(float))
     for name in ("eye", "split"):
         photos[name] = _words(cells[name]).fillna("").astype(str)
     for name in RANGES:
@@ -72,13 +66,22 @@ def parse(rows: pd.DataFrame, folder: Path, tasks: Sequence[str]) -> pd.DataFram
         "The disc's centre needs both disc_x and disc_y",
     )
 
-    folders = rows.get("folder", [folder] * len(rows))
-    photos["path"] = list(map(_path, folders, cells.image))
-    photos["mask_path"] = list(
-        map(_path, folders, cells.disc_mask.mask(_is_missing(cells.disc_mask), ""))
-    )
     photos["reason"] = ""
-    photos.loc[photos[list(tasks)].isna().all(axis=1), "reason"] = f"no {' or '.join(tasks)} label"
+    finder, folders = Finder(), rows.get("folder", [folder] * len(rows))
+    masks = cells.disc_mask.mask(_is_missing(cells.disc_mask), "")
+    for column, names in {"path": cells.image, "mask_path": masks}.items():
+        files = pd.Series(map(finder.files, folders, names), cells.index)
+        _refuse(
+            names,
+            files.map(len) > 1,
+            "Some names fit several files, which differ in extension or letter case; "
+            "write them in full",
+        )
+        photos[column] = [first for first, *_ in files]
+    unlabelled = photos[list(tasks)].isna().all(axis=1)
+    photos.loc[unlabelled, "reason"] = f"no {' or '.join(tasks)} label"
+    left_out = unlabelled & (meanings == "excluded")
+    photos.loc[left_out, "reason"] = "the label '" + cells.glaucoma[left_out] + "' is excluded"
     photos.loc[photos.image == "", "reason"] = "no file name"
     if "patient" in rows:
         _check_patients(photos.patient[photos.reason == ""])
@@ -91,28 +94,36 @@ def _plain(cells: pd.Series) -> pd.Series:
     return cells.str.normalize("NFKC").str.casefold()
 
 
+def _plain_words(cells: pd.Series) -> pd.Series:
+    """A spreadsheet may write 1 as 1.0 or 1,00, and people write GON - for GON-."""
+    plain = _plain(cells).str.replace("[\N{MINUS SIGN}\N{EN DASH}]", "-", regex=True)
+    return plain.str.replace(r"\s+|(?<=\d)[.,]0+$", "", regex=True)
+
+
 def _is_missing(cells: pd.Series) -> pd.Series:
     return _plain(cells).isin(MISSING)
 
 
-def _refuse(cells: pd.Series, wrong: pd.Series, problem: str) -> None:
+def _refuse(cells: pd.Series, wrong: pd.Series, problem: str, advice: str = "") -> None:
     if wrong.any():
         found = first_few(f"'{cell}' in row {row}" for row, cell in cells[wrong].items())
-        raise InputError(f"{problem}. Found {found}.")
+        raise InputError(f"{problem}. Found {found}.{advice}")
 
 
 def _words(cells: pd.Series) -> pd.Series:
     meanings = WORDS[str(cells.name)]
-    values = _plain(cells).map({word: value for value, words in meanings.items() for word in words})
-    expected = ", or ".join(
-        "/".join(word for word in words if word.strip("+-").isalnum())
-        for words in meanings.values()
+    values = _plain_words(cells).map(
+        {word: value for value, words in meanings.items() for word in words}
     )
-    _refuse(
-        cells,
-        values.isna() & ~_is_missing(cells),
-        f"The {cells.name} column takes {expected}, or an empty cell",
-    )
+    expected = ", or ".join(map("/".join, meanings.values()))
+    wrong = values.isna() & ~_is_missing(cells)
+    advice = ""
+    if cells.name == "glaucoma" and wrong.any():
+        advice = (
+            f" Say what {first_few(map(repr, cells[wrong].unique()), 10)} means with "
+            "--config.data.labels.glaucoma=WORD,WORD, .normal=WORD or .excluded=WORD."
+        )
+    _refuse(cells, wrong, f"The {cells.name} column takes {expected}, or an empty cell", advice)
     return values
 
 
@@ -149,12 +160,3 @@ def _check_patients(patients: pd.Series) -> None:
         (spellings > 1) & ~patients.duplicated(),
         "Some patient ids differ only in letter case or spacing; spell each patient one way",
     )
-
-
-def _path(folder: Path, name: str) -> str:
-    """Tables are typed on Windows, and macOS stores accents as separate characters."""
-    if not name:
-        return ""
-    path = os.path.join(folder, name.replace("\\", "/"))
-    spellings = (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
-    return next((spelling for spelling in spellings if os.path.exists(spelling)), path)

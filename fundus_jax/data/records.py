@@ -3,7 +3,6 @@
 import abc
 import contextlib
 import hashlib
-import inspect
 import itertools
 import math
 import os
@@ -17,15 +16,14 @@ import pandas as pd
 import tensorflow_datasets as tfds
 from tensorflow_datasets.core.utils.lazy_imports_utils import array_record_module
 
-from fundus_jax import shipped
-from fundus_jax.data import parallel, survey
+from fundus_jax.data import parallel, review, survey
 from fundus_jax.data.framing import crop_parameters, frame_view
-from fundus_jax.errors import InputError
 
 Record = dict[str, Any]
 
 RECORDS_FORMAT = "1.0.0"
 SPLIT = "photographs"  # the study's split is in photos.csv
+THUMBNAILS = "thumbnails"
 SHARD = 256  # records in a file
 CROP_PARAMETERS = {
     "disc": (2,),
@@ -39,7 +37,6 @@ FINGERPRINTED = [
     *("digest", "mask_digest", "reason", "patient", "glaucoma", "vcdr", "eye", "split"),
     *("field_of_view", "disc_x", "disc_y", "disc_diameter"),
 ]
-SURVEYED = ["reason", "disc_x", "disc_y", "disc_diameter", "disc_source"]
 
 
 def fingerprint(photos: pd.DataFrame, columns: Sequence[str] = FINGERPRINTED) -> str:
@@ -64,6 +61,8 @@ class FundusBuilder(tfds.core.ShardBasedBuilder):
     """
 
     VERSION = tfds.core.Version(RECORDS_FORMAT)
+    LAYOUT = ""  # what a public data set's folder holds, and where to get it
+    UNLABELLED: Sequence[str] = ()  # glaucoma labels that are excluded unless data.labels maps them
 
     def __init_subclass__(cls) -> None:
         # Out of TFDS's registry, a user's builder may share a name with any other.
@@ -75,21 +74,25 @@ class FundusBuilder(tfds.core.ShardBasedBuilder):
         """A manifest for the data at `path`. `headers` is the setting `data.columns`."""
 
     def __init__(self, photos: pd.DataFrame, size: int, data_dir: Path):
-        self._photos, self._size = photos[photos.reason == ""], size
+        self.photos, self._usable, self._size = photos, photos[photos.reason == ""], size
         self._unwritten: Iterator[Record] = iter(())
         # TFDS reuses whatever it finds under a name, so the name changes with rows and files.
         config = tfds.core.BuilderConfig(name=f"{size}px_{fingerprint(photos)}")
         super().__init__(data_dir=data_dir, config=config, file_format="array_record")
+        self._home = Path(self.data_path).parent
 
     def prepare(self) -> pd.DataFrame:
-        """Writes a record for each kept row, in order, and returns every row's SURVEYED columns.
+        """Writes a record for each kept row, in order, and returns the survey of every usable row.
 
         Both are stored, so only the first call opens a photograph.
         """
         metadata = self.info.metadata
         if not self.is_prepared():
+            for outdated in self._home.parent.glob("*px_" + "?" * 16):
+                shutil.rmtree(outdated)
+            (self._home / THUMBNAILS).mkdir(parents=True)
             metadata["disc_share"] = survey.median_disc_share(
-                self._photos[self._photos.field_of_view.isna()]
+                self._usable[self._usable.field_of_view.isna()]
             )
             metadata["survey"] = []
             records = self._records(metadata["survey"])
@@ -97,11 +100,15 @@ class FundusBuilder(tfds.core.ShardBasedBuilder):
                 self._unwritten = itertools.chain([first], records)
                 self._write()
                 records.close()  # ends the bar and the threads, even if the last shard was full
-        return pd.DataFrame(metadata["survey"], self._photos.index, SURVEYED)
+        stored = pd.DataFrame(metadata["survey"], self._usable.index)
+        return stored.reindex(columns=range(len(survey.COLUMNS))).set_axis(survey.COLUMNS, axis=1)
+
+    def thumbnails(self) -> pd.Series:
+        """Where each usable row's picture for review.html goes."""
+        names = (f"{self._home}/{THUMBNAILS}/{number}.jpg" for number in range(len(self._usable)))
+        return pd.Series(names, self._usable.index, str)
 
     def _write(self) -> None:
-        for outdated in Path(self.data_path).parent.parent.glob("*px_" + "?" * 16):
-            shutil.rmtree(outdated)
         offline = tfds.download.DownloadConfig(try_download_gcs=False)
         with contextlib.redirect_stdout(None):  # TFDS announces a download that is none
             self.download_and_prepare(download_config=offline)
@@ -134,44 +141,38 @@ class FundusBuilder(tfds.core.ShardBasedBuilder):
             return enumerate(itertools.islice(self._unwritten, SHARD))
 
         # Exclusions are not known yet, so the last shards may stay empty.
-        return {SPLIT: [shard] * math.ceil(len(self._photos) / SHARD)}
+        return {SPLIT: [shard] * math.ceil(len(self._usable) / SHARD)}
 
-    def _records(self, surveyed: list[tuple[object, ...]]) -> Generator[Record, None, None]:
+    def _records(self, surveyed: list[list[object]]) -> Generator[Record, None, None]:
         """Adds to `surveyed` as it goes."""
-        rows = self._photos.to_dict("records")
+        rows = self._usable.assign(thumbnail=self.thumbnails()).to_dict("records")
         for columns, record in parallel.in_order(self._examine, rows, "Preparing"):
             surveyed.append(columns)
             if record:
                 yield record
 
-    def _examine(self, row: Mapping[Any, Any]) -> tuple[tuple[object, ...], Record | None]:
+    def _examine(self, row: Mapping[Any, Any]) -> tuple[list[object], Record | None]:
         found = survey.inspect(row)
-        photograph, field, disc = found.photograph, found.field, found.disc
-        if not (photograph and field and disc):
-            return (found.reason, math.nan, math.nan, math.nan, ""), None
+        review.save_thumbnail(found, Path(row["thumbnail"]))
+        photograph, retina, disc = found.photograph, found.retina, found.disc
+        if not (photograph and retina and disc):
+            return found.columns(), None
         frame = frame_view(
-            field, disc, row["field_of_view"], self.info.metadata["disc_share"], self._size
+            retina.field, disc, row["field_of_view"], self.info.metadata["disc_share"], self._size
         )
         record = {
             "image": frame.extract(*photograph.decode(frame.side / self._size), self._size),
-            "eye": row["eye"] or "unknown",
-            **crop_parameters(frame, field, disc, self._size),
+            "eye": found.eye,
+            **crop_parameters(frame, retina.field, disc, self._size),
         }
-        return ("", disc.x, disc.y, disc.diameter, found.disc_source), record
+        return found.columns(), record
 
 
-def find_builder(source: str) -> type[FundusBuilder]:
-    module = shipped.load("data_builders", source)
-    builders = [
-        builder
-        for _, builder in inspect.getmembers(module, inspect.isclass)
-        if issubclass(builder, FundusBuilder) and builder.__module__ == module.__name__
-    ]
-    if len(builders) != 1:
-        raise InputError(
-            f"{source} must define one subclass of FundusBuilder, and defines {len(builders)}."
-        )
-    return builders[0]
+def discard_unreviewed(data_dir: Path) -> None:
+    """Removes records of version 0.1.0, which were made without looking for re-saved copies."""
+    for home in data_dir.glob("*/*px_" + "?" * 16):
+        if not (home / THUMBNAILS).exists():
+            shutil.rmtree(home)
 
 
 def open_records(folder: Path) -> Sequence[dict[str, Any]]:

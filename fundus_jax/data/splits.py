@@ -14,7 +14,7 @@ FEWEST_PER_CLASS = len(SPLITS)
 def assign_splits(photos: pd.DataFrame, seed: int) -> pd.Series:
     """The user's split, or else a seeded 70/10/20 one, stratified by label."""
     if photos.split.ne("").any():
-        check_own_split(photos, "digest")
+        check_own_split(photos, "picture")
         return photos.split
     families = link_patients(photos)
     labels = photos.groupby(families).agg(glaucoma=("glaucoma", "max"), vcdr=("vcdr", "mean"))
@@ -28,9 +28,9 @@ def assign_splits(photos: pd.DataFrame, seed: int) -> pd.Series:
 
 
 def link_patients(photos: pd.DataFrame) -> pd.Series:
-    """Numbers patients so that those who share an identical file get the same number."""
+    """Numbers patients so that those who share a picture get the same number."""
     patients, _ = pd.factorize(photos.patient, sort=True)  # sorted: the rows' order does not matter
-    files, _ = pd.factorize(photos.digest)
+    files, _ = pd.factorize(photos.picture)
     owns = scipy.sparse.csr_array((np.ones(len(photos)), (patients, files)))
     graph = scipy.sparse.block_array([[None, owns], [owns.T, None]])
     _, families = scipy.sparse.csgraph.connected_components(graph)
@@ -48,7 +48,7 @@ def _deal(count: int) -> np.ndarray:
 
 
 def check_own_split(photos: pd.DataFrame, shared: str) -> None:
-    """Refuses a split that parts rows with the same `shared`: "patient", or a file's "digest"."""
+    """Refuses a split that parts rows with the same `shared`: "patient" or "picture"."""
     blank = photos.split == ""
     if blank.any() and not blank.all():
         raise InputError(
@@ -60,7 +60,7 @@ def check_own_split(photos: pd.DataFrame, shared: str) -> None:
         what, names = (
             ("patients", spanning.patient)
             if shared == "patient"
-            else ("identical photographs", spanning.image)
+            else ("copies of one photograph", spanning.image)
         )
         raise InputError(
             f"These {what} are in more than one split, which would inflate the test figures: "

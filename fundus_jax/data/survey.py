@@ -1,33 +1,57 @@
-"""One photograph's field of view and disc, or the reason why it is excluded."""
+"""One photograph's field of view, disc and side, or the reason why it is excluded."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import cv2
 import numpy as np
 import pandas as pd
 
-from fundus_jax.anatomy.disc import LOCATOR_SIZE, Disc, disc_in_mask
-from fundus_jax.anatomy.field import Field, find_field
-from fundus_jax.data import parallel
-from fundus_jax.data.framing import Frame
+from fundus_jax.anatomy.disc import Disc, disc_in_mask
+from fundus_jax.anatomy.retina import Retina
+from fundus_jax.data import copies, parallel, stereo
 from fundus_jax.data.photographs import Photograph, read_mask
 from fundus_jax.errors import PhotographError
 
-# Fine enough for most records, which then need no second decoding. It does not follow
-# image_size, so that studies of every size find the same discs.
-DECODED_SIDE = 700
+if TYPE_CHECKING:
+    from fundus_jax.anatomy.locator import Locator
+
 DISC_SAMPLE = 200  # photographs; their median disc is within about 1% of the cohort's
+# Stored with the records, in this order. Records of version 0.1.0 have only the first five.
+COLUMNS = [
+    *("reason", "disc_x", "disc_y", "disc_diameter", "disc_source"),
+    *("disc_certainty", "eye", "eye_source", "eye_certainty", "width", "height", "sketch"),
+]
 
 
 @dataclasses.dataclass
 class Finding:
     reason: str = ""  # why the photograph cannot be used
     photograph: Photograph | None = None
-    field: Field | None = None
+    retina: Retina | None = None
     disc: Disc | None = None
     disc_source: str = ""  # manifest, mask or locator
+    disc_certainty: float = math.nan  # only where the locator was asked
+    eye: str = ""
+    eye_source: str = ""  # manifest, dicom or locator
+    eye_certainty: float = math.nan
+
+    def columns(self) -> list[object]:
+        photograph, disc = self.photograph, None if self.reason else self.disc
+        place = disc.transformed(1, photograph.left) if disc and photograph else None
+        return [
+            self.reason,
+            *(dataclasses.astuple(place) if place else [math.nan] * 3),
+            *(self.disc_source, self.disc_certainty, self.eye, self.eye_source, self.eye_certainty),
+            *((photograph.width, photograph.height) if photograph else [math.nan] * 2),
+            copies.sketch(self.retina) if self.retina else None,
+        ]
+
+    def infer_eye(self, right_eye: float) -> None:
+        if not self.eye:
+            self.eye, self.eye_source = "right" if right_eye > 0 else "left", "locator"
+            self.eye_certainty = math.tanh(abs(right_eye) / 2)  # 0 at even odds
 
 
 def median_disc_share(photos: pd.DataFrame) -> float:
@@ -37,55 +61,81 @@ def median_disc_share(photos: pd.DataFrame) -> float:
     """
 
     def share(row: Mapping[Any, Any]) -> float:
-        found = inspect(row)
-        return found.disc.diameter / found.field.width if found.disc and found.field else np.nan
+        found = inspect(row, needs_eye=False)
+        disc, retina = found.disc, found.retina
+        return disc.diameter / retina.field.width if disc and retina else np.nan
 
     sample = photos[photos.digest != ""].sort_values("digest").head(DISC_SAMPLE)
     shares = parallel.on_all_cores(share, sample.to_dict("records"), "Measuring discs")
     return float(pd.Series(shares, dtype=float).median())
 
 
-def inspect(row: Mapping[Any, Any]) -> Finding:
+def inspect(row: Mapping[Any, Any], needs_eye: bool = True) -> Finding:
+    finding = Finding(eye=row["eye"], eye_source=row["eye"] and "manifest")
     try:
-        photograph = Photograph.open(row["path"])
-        pixels, reduction = photograph.decode(
-            min(photograph.width, photograph.height) / DECODED_SIDE
-        )
-        # Shrinking by two is many times faster than by any other factor.
-        while min(pixels.shape[:2]) >= 2 * LOCATOR_SIZE:
-            pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-            reduction *= 2
-        field = find_field(pixels, photograph.width, photograph.height)
+        finding.photograph = photograph = Photograph.open(row["path"]).half(row["stereo_half"])
+        if photograph.eye and not finding.eye:
+            finding.eye, finding.eye_source = photograph.eye, "dicom"
+        finding.retina = retina = photograph.retina()
+        if not row["stereo_half"] and stereo.is_clearly_a_pair(retina.overview):
+            raise PhotographError("a stereo pair; --config.data.stereo=True splits such files")
         disc, source = _given_disc(row, photograph)
-        if disc and not field.holds(disc.x, disc.y):
+        if disc and not retina.field.holds(disc.x, disc.y):
             raise PhotographError(
-                f"the disc at ({disc.x:.0f}, {disc.y:.0f}) lies outside the field of view"
+                f"the disc at ({photograph.left + disc.x:.0f}, {disc.y:.0f}) "
+                "lies outside the field of view"
             )
     except PhotographError as error:
-        return Finding(str(error))
-    finding = Finding("", photograph, field, disc, source)
-    if not disc or np.isnan(disc.diameter):
-        # JAX takes a second to import, which a table that gives every disc need not wait for.
-        from fundus_jax.anatomy.locator import shipped_locator
-
-        thumbnail = Frame.whole(field).extract(pixels, reduction, LOCATOR_SIZE)
-        _adopt(finding, disc_in_mask(shipped_locator().segment(thumbnail)))
+        finding.reason = str(error)
+        return finding
+    if disc:
+        finding.disc, finding.disc_source = disc, source
+        _complete(finding, retina, disc, needs_eye)
+    else:
+        _locate(finding, retina)
     return finding
+
+
+def _locator() -> "Locator":
+    # JAX takes a second to import, which a table that gives every disc and eye need not wait for.
+    from fundus_jax.anatomy.locator import shipped_locator
+
+    return shipped_locator()
+
+
+def _locate(finding: Finding, retina: Retina) -> None:
+    sighting = _locator().locate(retina)
+    finding.disc_certainty = sighting.certainty if sighting else 0
+    if sighting and sighting.is_found:
+        finding.disc, finding.disc_source = sighting.disc, "locator"
+        finding.infer_eye(sighting.right_eye)
+    else:
+        finding.reason = "no disc found"
+
+
+def _complete(finding: Finding, retina: Retina, disc: Disc, needs_eye: bool) -> None:
+    """Adds what is missing to a disc whose centre is given."""
+    if np.isnan(disc.diameter) and (sighting := _locator().outline(retina, disc.x, disc.y)):
+        finding.disc = disc = dataclasses.replace(disc, diameter=sighting.disc.diameter)
+    if needs_eye and not finding.eye:
+        finding.infer_eye(_locator().right_eye(retina, disc))
 
 
 def _given_disc(row: Mapping[Any, Any], photograph: Photograph) -> tuple[Disc | None, str]:
     """A typed centre overrules the mask, since that is how a user corrects one."""
-    masked = _disc_from_mask(row["mask_path"], photograph) if row["mask_path"] else None
-    if np.isnan(row["disc_x"]):
+    half = row["stereo_half"]
+    masked = _disc_from_mask(row["mask_path"], photograph, half) if row["mask_path"] else None
+    x = row["disc_x"] - photograph.left
+    if np.isnan(x) or (half and not 0 <= x < photograph.width):  # it is the other half's
         return masked, "mask"
     diameter = (
         masked.diameter if masked and np.isnan(row["disc_diameter"]) else row["disc_diameter"]
     )
-    return Disc(row["disc_x"], row["disc_y"], diameter), "manifest"
+    return Disc(x, row["disc_y"], diameter), "manifest"
 
 
-def _disc_from_mask(path: str, photograph: Photograph) -> Disc:
-    mask = read_mask(path)
+def _disc_from_mask(path: str, photograph: Photograph, half: int) -> Disc | None:
+    mask = read_mask(path, half)
     height, width = mask.shape
     scale = photograph.width / width
     if abs(scale * height / photograph.height - 1) > 0.01:
@@ -94,22 +144,6 @@ def _disc_from_mask(path: str, photograph: Photograph) -> Disc:
             f"and the photograph {photograph.width} x {photograph.height}"
         )
     disc = disc_in_mask(mask)
-    if disc is None:
+    if not disc and not half:
         raise PhotographError("disc mask: it is empty")
-    return disc.transformed(scale)
-
-
-def _adopt(finding: Finding, in_thumbnail: Disc | None) -> None:
-    assert finding.field
-    frame = Frame.whole(finding.field)
-    found = in_thumbnail and in_thumbnail.transformed(
-        frame.side / LOCATOR_SIZE, frame.left, frame.top
-    )
-    if given := finding.disc:
-        # The size counts only if the locator found the disc that the user meant.
-        if found and np.hypot(found.x - given.x, found.y - given.y) < found.diameter / 2:
-            finding.disc = dataclasses.replace(given, diameter=found.diameter)
-    elif found and finding.field.holds(found.x, found.y):
-        finding.disc, finding.disc_source = found, "locator"
-    else:
-        finding.reason, finding.disc_source = "no disc found", ""
+    return disc and disc.transformed(scale)

@@ -5,14 +5,16 @@ import difflib
 import io
 import itertools
 import re
+import warnings
 import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 import pandas as pd
 
-from fundus_jax.errors import InputError, first_few
+from fundus_jax.errors import InputError, MissingColumnError, first_few
 from fundus_jax.files import replacing
 
 MAX_BYTES = 200_000_000
@@ -25,25 +27,28 @@ Rows = list[list[str]]
 
 
 def read_table(
-    path: Path, headers: Mapping[str, str], required: Iterable[str] = ("image",)
+    path: Path,
+    headers: Mapping[str, str],
+    required: Iterable[str] = ("image",),
+    first_column: str = "",
 ) -> pd.DataFrame:
     """The columns that `headers` finds, as text, indexed by the row's number in the file.
 
-    `headers` maps our name to the user's. The header row is the first that names the image column.
+    `headers` maps our name to the user's. The header row is the first that names the first of
+    `required`. `first_column` is our name for the leftmost column, whatever its header.
     """
     if not path.is_file():
         raise InputError(f"Cannot find the table {path}.")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit for a table.")
-    key = _plain(headers["image"])
-    rows = (
-        _sheet_rows(path, key)
-        if path.suffix.lower() in (".xlsx", ".xlsm")
-        else _text_rows(path, key)
-    )
+    key = _plain(headers[next(iter(required))])
+    is_sheet = path.suffix.lower() in (".xlsx", ".xlsm")
+    rows = _sheet_rows(path, key) if is_sheet else _text_rows(path, key)
     start = _header_row(rows, key)
     header = rows[start] if start is not None else max(rows[:MAX_TITLE_ROWS], key=len, default=[])
     places = _find_columns(path, header, headers, required)
+    if first_column:
+        places[first_column] = 0
 
     width = max(place + 1 for place, cell in enumerate(header) if cell.strip())
     first = rows.index(header) + 1
@@ -52,7 +57,8 @@ def read_table(
     }
     if not body:
         raise InputError(f"{path} has a header and no rows.")
-    if long := [number for number, row in body.items() if "".join(row[width:]).strip()]:
+    long = [number for number, row in body.items() if "".join(row[width:]).strip()]
+    if long and not is_sheet:  # in a sheet, such a cell is a remark and shifts no other
         raise InputError(
             f"{path}: rows {first_few(long)} have more cells than the header has names. "
             "Name every column, and put quotes around values that hold the separator."
@@ -98,7 +104,7 @@ def _find_columns(
             guess = next(
                 iter(difflib.get_close_matches(headers[name], found, cutoff=0.4)), "HEADER"
             )
-            raise InputError(
+            raise MissingColumnError(
                 f"{path} has no column '{headers[name]}'. "
                 f"Its columns are: {first_few(found, 30) or 'none'}. "
                 f"Name the one that holds '{name}' with --config.data.columns.{name}=\"{guess}\"."
@@ -137,22 +143,36 @@ def _text_rows(path: Path, key: str) -> Rows:
         ) from error
     # A quotation mark left open swallows the rows after it.
     for number, row in enumerate(rows, 1):
-        if any(re.search(r"\n.*\.(jpe?g|png|tiff?|bmp)\b", cell, re.IGNORECASE) for cell in row):
+        if any(
+            re.search(r"\n.*\.(jpe?g|png|tiff?|bmp|dcm)\b", cell, re.IGNORECASE) for cell in row
+        ):
             raise InputError(f"{path}: a quotation mark is left open in row {number}.")
     return rows
 
 
 def _sheet_rows(path: Path, key: str) -> Rows:
+    import openpyxl  # slow to import
+
     try:
-        sheets = pd.read_excel(
-            path, sheet_name=None, header=None, dtype=str, na_filter=False, engine="openpyxl"
-        )
-    except (zipfile.BadZipFile, ValueError, KeyError) as error:
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+            rows = {}
+            for sheet in book.worksheets:
+                sheet.reset_dimensions()  # other programs write them wrongly
+                rows[sheet.title] = [list(map(_as_shown, row)) for row in sheet.rows]
+    except (zipfile.BadZipFile, ValueError, KeyError, SyntaxError) as error:
         raise InputError(f"{path} is not a readable xlsx file: {error}") from error
-    rows = {name: sheet.fillna("").to_numpy().tolist() for name, sheet in sheets.items()}
     tables = [name for name in rows if _header_row(rows[name], key) is not None]
     if len(tables) > 1:
         raise InputError(
             f"{path} lists photographs on several sheets: {first_few(tables)}. Put them on one."
         )
     return rows[next(iter(tables or rows))]
+
+
+def _as_shown(cell: Any) -> str:
+    """Excel keeps an id that shows as 007 as the number 7 with the format 000."""
+    if type(cell.value) in (int, float) and cell.value == int(cell.value):
+        digits = len(cell.number_format) if re.fullmatch("0+", cell.number_format) else 0
+        return str(int(cell.value)).zfill(digits)
+    return "" if cell.value is None else str(cell.value)

@@ -30,10 +30,12 @@ def save_figure(metrics: pd.DataFrame, protocol: str, folder: Path) -> list[Path
     policies = [policy for policy in POLICIES if policy in metrics.policy.to_numpy()] or ["onh"]
     figure = Figure(figsize=(1.6 + 4.2 * len(policies), 1.2 + 3 * len(tasks)), layout="constrained")
     grid = figure.subplots(len(tasks), len(policies), sharey="row", squeeze=False)
-    for (task, rows), panels in zip(tasks.items(), grid, strict=True):
+    for ((task, dataset), rows), panels in zip(tasks.items(), grid, strict=True):
         for policy, axes in zip(policies, panels, strict=True):
             _draw_panel(axes, rows, policy, HEADLINES[task].no_skill)
-        panels[0].set_ylabel(f"{HEADLINES[task].title} (n = {rows.n.iloc[0]})")
+        panels[0].set_ylabel(
+            f"{HEADLINES[task].title}\n{dataset} (n = {rows.n.iloc[0]})", parse_math=False
+        )
     figure.legend(
         *grid[0, 0].get_legend_handles_labels(),
         loc="outside lower center",

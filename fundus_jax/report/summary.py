@@ -20,38 +20,37 @@ HEADLINES = {
 }
 
 
-def headline_rows(metrics: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """For each task, the rows of metrics.csv that hold the paper's main metric."""
+def headline_rows(metrics: pd.DataFrame) -> dict[tuple[str, str], pd.DataFrame]:
+    """For each task and data set, the rows of metrics.csv that hold the paper's main metric."""
     return {
-        str(task): rows[
-            (rows.level == HEADLINES[str(task)].level)
-            & (rows.metric == HEADLINES[str(task)].metric)
+        (task, dataset): rows[
+            (rows.level == HEADLINES[task].level) & (rows.metric == HEADLINES[task].metric)
         ]
-        for task, rows in metrics.groupby("task")
+        for (task, dataset), rows in metrics.groupby(["task", "dataset"], sort=False)
     }
 
 
 def cohort(kept: pd.DataFrame, rows: int) -> str:
-    parts = ", ".join(
-        f"{split} {(kept.split == split).sum()}" for split in ("train", "validation", "test")
-    )
+    counts = {split: (kept.split == split).sum() for split in ("train", "validation", "test")}
+    parts = ", ".join(f"{split} {count}" for split, count in counts.items() if count)
     lines = [
-        f"Kept {len(kept)} of {rows} photographs, from {kept.patient.nunique()} patients: {parts}."
+        f"{kept.dataset.iloc[0]}: kept {len(kept)} of {rows} photographs, "
+        f"from {kept.patient.nunique()} patients: {parts}."
     ]
     if len(kept) < rows:
         lines.append(f"Excluded {rows - len(kept)}; photos.csv gives the reasons.")
     if kept.patient.equals(kept.image):
         lines.append("There is no patient column, so each photograph counts as one patient.")
-    if copies := kept.identical_to.count():
-        lines.append(
-            f"{copies} photographs are identical to another; each is in the same split as its copy."
-        )
+    if copies := kept.copy_of.count():
+        lines.append(f"{copies} photographs are copies of another, and in the same split as it.")
+    for note, count in kept.note[kept.note != ""].value_counts().items():
+        lines.append(f"photos.csv notes of {count} rows: {note}.")
     return "\n".join(lines)
 
 
 def results(metrics: pd.DataFrame) -> str:
     blocks = []
-    for task, rows in headline_rows(metrics).items():
+    for (task, dataset), rows in headline_rows(metrics).items():
         cells = rows.assign(
             cell=[
                 f"{row.value:.3f} [{row.ci_low:.3f}, {row.ci_high:.3f}]"
@@ -62,7 +61,7 @@ def results(metrics: pd.DataFrame) -> str:
         table = table[rows["mode"].drop_duplicates().sort_values(ascending=False)].reset_index()
         title = (
             f"{HEADLINES[task].title} [95% interval] "
-            f"on the test split of {rows.dataset.iloc[0]}, n = {rows.n.iloc[0]}"
+            f"on the test split of {dataset}, n = {rows.n.iloc[0]}"
         )
         blocks.append(
             f"\n{title}\n{table.to_string(index=False, formatters={'diameter': '{:g}%'.format})}"

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 import scipy.special
 from jaxtyping import Float
 from ml_collections import ConfigDict
@@ -52,14 +51,16 @@ def starting_weights(model: ConfigDict) -> Callable[[int], Weights]:
 
 
 class Experiment:
-    """One task on one cohort."""
+    """One task, on the study's own cohort and any external ones."""
 
-    def __init__(self, config: ConfigDict, cohort: Cohort, task: str):
+    def __init__(self, config: ConfigDict, cohorts: Sequence[Cohort], task: str):
         self.config, self.task = config, task
-        self._photos = cohort.photos.dropna(subset=task)
-        self._records = records.open_records(cohort.records)
+        own = cohorts[0]
+        self.training, self.validation = own.part(task, "train"), own.part(task, "validation")
+        parts = (cohort.part(task, "validation", "test") for cohort in cohorts)
+        self.held_out = [part for part in parts if len(part.photos)]  # the study's own first
         # On its own small scale, a VCDR would be swamped by the first steps.
-        labels = self.photos(["train"])[task]
+        labels = self.training.photos[task]
         self.mean, self.deviation = (
             (float(labels.mean()), float(labels.std())) if task == "vcdr" else (0.0, 1.0)
         )
@@ -68,20 +69,16 @@ class Experiment:
         """Starts the output at the training set's mean, so that no steps go into learning it."""
         if self.task != "glaucoma":
             return weights  # standardised targets have a mean of zero
-        bias = scipy.special.logit(self.photos(["train"]).glaucoma.mean())
+        bias = scipy.special.logit(self.training.photos.glaucoma.mean())
         return weights._replace(
             parameters=weights.parameters | {"head.bias": jnp.full(1, bias, jnp.float32)}
         )
 
-    def photos(self, splits: Sequence[str]) -> pd.DataFrame:
-        return self._photos[self._photos.split.isin(splits)]
-
-    def batches(self, splits: Sequence[str]) -> Batches:
-        photos = self.photos(splits)
+    def batches(self, cohort: Cohort) -> Batches:
+        photos, stored = cohort.photos, records.open_records(cohort.records)
         targets = (photos[self.task] - self.mean) / self.deviation
         return Batches(
-            examples(self._records, photos.record.tolist(), targets.tolist()),
-            self.config.train.batch_size,
+            examples(stored, photos.record.tolist(), targets.tolist()), self.config.train.batch_size
         )
 
     def learner(self, window: int) -> Learner:

@@ -54,13 +54,23 @@ class RunFolder:
         with lock:
             yield
 
-    def check(self, config: ConfigDict, **fingerprints: str) -> None:
-        """Once a model has been saved, refuses settings or data that it was not trained with."""
+    def has_models(self) -> bool:
+        saved = ("*.safetensors", "checkpoints/*")
+        return any(any(self.path.glob(f"models/*/{pattern}")) for pattern in saved)
+
+    def check(self, config: ConfigDict, **fingerprints: str) -> dict[str, str]:
+        """Once a model has been saved, refuses settings or data that it was not trained with.
+
+        Returns the stored fingerprints, updated.
+        """
         stored = self._stored()
-        if not stored or not any(
-            any(self.path.glob(f"models/*/{saved}")) for saved in ("*.safetensors", "checkpoints/*")
-        ):
-            return
+        if stored and self.has_models():
+            self._compare(stored, config, fingerprints)
+        return stored.get("fingerprints", {}) | fingerprints
+
+    def _compare(
+        self, stored: dict[str, Any], config: ConfigDict, fingerprints: dict[str, str]
+    ) -> None:
         old, new = flatten(stored["config"]), flatten(json.loads(config.to_json()))
         changes = [
             f"{key} was {old[key]!r} and is now {new[key]!r}"
@@ -80,11 +90,10 @@ class RunFolder:
 
     def claim(self, config: ConfigDict, **fingerprints: str) -> None:
         """Checks, then writes config.json."""
-        self.check(config, **fingerprints)
         record = {
             "format_version": RUN_FORMAT,
             "synthetic": not config.data.path,
-            "fingerprints": self._stored().get("fingerprints", {}) | fingerprints,
+            "fingerprints": self.check(config, **fingerprints),
             "config": config.to_dict(),
             "versions": {name: importlib.metadata.version(name) for name in LIBRARIES},
         }

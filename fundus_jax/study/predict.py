@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import tqdm
 
+from fundus_jax.data.batches import Batches
+from fundus_jax.data.records import fingerprint
 from fundus_jax.files import replacing
 from fundus_jax.study import plan
 from fundus_jax.study.experiment import Experiment
@@ -17,7 +19,7 @@ from fundus_jax.training.ensemble import Ensemble
 from fundus_jax.training.loop import WEIGHTS_FILE
 from fundus_jax.views.crop import Mask
 
-HELD_OUT = ("validation", "test")
+CASE = ["dataset", "split", "image", "patient"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,8 +33,8 @@ class Trial:
         mode = "retrain" if self.crop == self.member.crop else "occlusion"
         return {**self.member.columns(), **dataclasses.asdict(self.crop), "mode": mode}
 
-    def file(self, folder: RunFolder) -> Path:
-        return folder.model(self.member.name) / "outputs" / f"{self.crop.name}.npy"
+    def file(self, folder: RunFolder, test_set: str) -> Path:
+        return folder.model(self.member.name) / "outputs" / test_set / f"{self.crop.name}.npy"
 
 
 def predict_members(
@@ -44,21 +46,30 @@ def predict_members(
         for member in members
         for crop in (crops(experiment.config) if member.crop == Crop() else [member.crop])
     ]
-    if pending := [trial for trial in trials if not trial.file(folder).exists()]:
-        _run(experiment, pending, folder)
-    photos = experiment.photos(HELD_OUT)
-    cases = photos[["dataset", "split", "image", "patient"]].assign(label=photos[experiment.task])
-    tables = [
-        cases.assign(
-            **trial.columns(), prediction=experiment.predictions(np.load(trial.file(folder)))
-        )
-        for trial in trials
-    ]
+    tables = []
+    for cohort in experiment.held_out:
+        photos = cohort.photos
+        # The run's own data cannot change, but an external set can.
+        test_set = "" if cohort is experiment.held_out[0] else fingerprint(photos)
+        if pending := [trial for trial in trials if not trial.file(folder, test_set).exists()]:
+            _run(experiment, pending, experiment.batches(cohort), folder, test_set)
+        columns = [*CASE, "stereo_half"] if experiment.config.data.stereo else CASE
+        cases = photos[columns].assign(label=photos[experiment.task])
+        for trial in trials:
+            outputs = np.load(trial.file(folder, test_set))
+            tables.append(
+                cases.assign(**trial.columns(), prediction=experiment.predictions(outputs))
+            )
     return pd.concat(tables)[[*trials[0].columns(), *cases.columns, "prediction"]]
 
 
-def _run(experiment: Experiment, trials: Sequence[Trial], folder: RunFolder) -> None:
-    batches = experiment.batches(HELD_OUT)
+def _run(
+    experiment: Experiment,
+    trials: Sequence[Trial],
+    batches: Batches,
+    folder: RunFolder,
+    test_set: str,
+) -> None:
     with tqdm.tqdm(
         desc=f"Predicting {experiment.task}", total=len(trials), unit=" settings"
     ) as bar:
@@ -75,6 +86,6 @@ def _run(experiment: Experiment, trials: Sequence[Trial], folder: RunFolder) -> 
             stacked = ensemble.stack(weights), ensemble.stack(masks)
             outputs, _ = ensemble.predict(learner, stacked, batches.in_order(), batches.count)
             for trial, output in zip(group, outputs, strict=True):
-                with replacing(trial.file(folder)) as scratch, scratch.open("wb") as file:
+                with replacing(trial.file(folder, test_set)) as scratch, scratch.open("wb") as file:
                     np.save(file, output)
             bar.update(len(group))

@@ -3,6 +3,7 @@
 import ast
 import difflib
 import math
+import re
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from fundus_jax import shipped
-from fundus_jax.data.manifest import COLUMNS
+from fundus_jax.data.manifest import COLUMNS, LABELS
 from fundus_jax.errors import InputError
 
 TASKS = ("glaucoma", "vcdr")
@@ -29,6 +30,9 @@ def defaults() -> ConfigDict:
                 "path": "",
                 "source": "manifest",
                 "columns": dict.fromkeys(COLUMNS, ""),
+                "labels": dict.fromkeys(LABELS, ()),
+                "stereo": False,
+                "external": (),
                 "synthetic_patients": 200,
             },
             "model": {"name": "resnet50", "pretrained": True, "weights": ""},
@@ -151,6 +155,9 @@ def check(config: ConfigDict) -> None:
     for key, (allows, expected) in CHECKS.items():
         if not allows(values[key]):
             raise InputError(f"{key} must be {expected}, and is {values[key]!r}.")
+    words = [word.casefold() for words in config.data.labels.values() for word in set(words)]
+    if twice := [word for word in words if words.count(word) > 1]:
+        raise InputError(f"data.labels gives '{twice[0]}' two meanings.")
     if config.model.weights and not config.model.pretrained:
         raise InputError(
             "model.weights names a file, but model.pretrained is False. Drop one of them."
@@ -187,10 +194,18 @@ def _parse(key: str, text: str) -> object:
         if isinstance(default, bool):
             return {"true": True, "1": True, "false": False, "0": False}[text.lower()]
         if isinstance(default, tuple):
-            items = [item.strip(" '\"") for item in text.strip("()[] ").split(",") if item.strip()]
-            return tuple(items if isinstance(default[0], str) else map(ast.literal_eval, items))
+            items = _items(text)
+            return tuple(map(ast.literal_eval, items) if key.startswith("sweep.") else items)
         return type(default)(text)
     except (KeyError, ValueError, SyntaxError) as error:
         raise InputError(
             f"{key} takes a value like {default!r}, and cannot be {text!r}."
         ) from error
+
+
+def _items(text: str) -> list[str]:
+    """`a,b`, `(a, b)` or `('a', 'b')`. In quotes, an item may hold a comma."""
+    text = text.strip()
+    inner = text[1:-1] if text[:1] + text[-1:] in ("()", "[]") else text
+    items = re.findall(r"""\s*(?:'([^']*)'|"([^"]*)"|([^,]+))""", inner)
+    return [item for groups in items if (item := "".join(groups).strip())]

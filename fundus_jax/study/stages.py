@@ -1,31 +1,35 @@
 """The order of the stages. Each skips what is done, so the same command always resumes."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 from ml_collections import ConfigDict
 
-from fundus_jax.data import cohort, records, synthetic
+from fundus_jax.data import cohort, records, sources, synthetic
 from fundus_jax.data.tables import write_table
 from fundus_jax.report import summary
 from fundus_jax.study import STAGES, plan, settings
 from fundus_jax.study.folder import RunFolder
 
-Source = type[records.FundusBuilder]
+
+class Dataset(NamedTuple):
+    source: sources.Source
+    photos: pd.DataFrame
 
 
 def run(config: ConfigDict, workdir: Path, last_stage: str = "report") -> None:
     """Runs the study up to and including `last_stage`."""
     stages = STAGES[: STAGES.index(last_stage) + 1]
     folder = RunFolder(workdir)
-    source = records.find_builder(config.data.source)
     with folder.locked():
         # What can be refused is refused first, before any long work or any change to a result.
         folder.check(config)
         if not config.data.path:
             print("No data.path was given, so this run uses the synthetic cohort.")
         if config.data.path or "prepare" in stages:
-            photos = _read_rows(config, source, folder)
+            datasets = _read_datasets(config, folder)
+            photos = datasets[0].photos
             rows, labelled = len(photos), {task: photos[task].count() for task in config.tasks}
         else:  # a plan needs no eyes drawn
             rows = 2 * config.data.synthetic_patients
@@ -36,16 +40,19 @@ def run(config: ConfigDict, workdir: Path, last_stage: str = "report") -> None:
 
             sweep = Sweep(config, folder)
         if "prepare" in stages:
-            photos = cohort.identify_files(photos)
-            folder.claim(config, rows=records.fingerprint(photos))
+            datasets = [
+                Dataset(source, cohort.identify_files(photos, config.data.stereo))
+                for source, photos in datasets
+            ]
+            folder.claim(config, rows=records.fingerprint(datasets[0].photos))
 
         table = plan.plan_table(config, labelled)
         write_table(table, folder / "plan.csv")
         print(plan.describe(table, config, rows))
         files = [folder / "plan.csv"]
         if "prepare" in stages:
-            prepared = _prepare(config, source, photos, folder)
-            files += [folder / "config.json", folder / "photos.csv"]
+            prepared = _prepare(config, datasets, folder)
+            files += [folder / "config.json", folder / "photos.csv", folder / "review.html"]
         if "train" in stages:
             files += sweep.train(prepared)
         if "evaluate" in stages:
@@ -55,22 +62,33 @@ def run(config: ConfigDict, workdir: Path, last_stage: str = "report") -> None:
         print(summary.closing(files, is_synthetic=not config.data.path))
 
 
-def _read_rows(config: ConfigDict, source: Source, folder: RunFolder) -> pd.DataFrame:
-    if config.data.path:
-        path = Path(config.data.path).expanduser()
-    else:
-        patients, size = config.data.synthetic_patients, max(192, config.image_size)
-        path = synthetic.write_cohort(folder / "synthetic", patients, size, config.seed)
-    headers = {name: header for name, header in config.data.columns.items() if header}
-    photos = cohort.read_rows(source, path, headers, config.tasks)
-    return photos.assign(dataset=settings.dataset_name(config))
+def _read_datasets(config: ConfigDict, folder: RunFolder) -> list[Dataset]:
+    """The study's own data, then the external sets."""
+    data, name, labels = config.data, settings.dataset_name(config), config.data.labels.to_dict()
+    path = data.path or synthetic.write_cohort(
+        folder / "synthetic", data.synthetic_patients, max(192, config.image_size), config.seed
+    )
+    headers = {name: header for name, header in data.columns.items() if header}
+    source = sources.Source.named(data.source, str(path))
+    photos = sources.read_own(source, headers, config.tasks, labels)
+    datasets = [Dataset(source, photos.assign(dataset=name))]
+    for entry in data.external:
+        source, photos = sources.read_external(entry, headers, config.tasks, labels)
+        name = source.name_unlike([one.photos.dataset.iloc[0] for one in datasets])
+        datasets.append(Dataset(source, photos.assign(dataset=name)))
+    return datasets
 
 
-def _prepare(
-    config: ConfigDict, source: Source, photos: pd.DataFrame, folder: RunFolder
-) -> cohort.Cohort:
-    builder = source(photos, config.image_size, folder / "records")
-    prepared = cohort.prepare(builder, photos, config.tasks, config.seed, folder / "photos.csv")
-    folder.claim(config, split=records.fingerprint(prepared.photos, ["digest", "split"]))
-    print(summary.cohort(prepared.photos, len(photos)))
-    return prepared
+def _prepare(config: ConfigDict, datasets: list[Dataset], folder: RunFolder) -> list[cohort.Cohort]:
+    if not folder.has_models():  # else the models' split must stand
+        records.discard_unreviewed(folder / "records")
+    homes = ["records", *(f"records/external/{one.photos.dataset.iloc[0]}" for one in datasets[1:])]
+    builders = [
+        source.builder(photos, config.image_size, folder / home)
+        for (source, photos), home in zip(datasets, homes, strict=True)
+    ]
+    cohorts = cohort.prepare(builders, config.tasks, config.seed, folder.path)
+    folder.claim(config, split=records.fingerprint(cohorts[0].photos, ["digest", "split"]))
+    for prepared, dataset in zip(cohorts, datasets, strict=True):
+        print(summary.cohort(prepared.photos, len(dataset.photos)))
+    return cohorts

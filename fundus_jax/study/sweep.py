@@ -26,16 +26,16 @@ class Sweep:
         if self._untrained:
             self._weights = starting_weights(config.model)
 
-    def train(self, cohort: Cohort) -> list[Path]:
-        for experiment, group in self._by_task(cohort, self._untrained):
+    def train(self, cohorts: Sequence[Cohort]) -> list[Path]:
+        for experiment, group in self._by_task(cohorts, self._untrained):
             train_members(experiment, group, self._weights, self._folder)
         return [self._folder / "models"]
 
-    def evaluate(self, cohort: Cohort) -> list[Path]:
+    def evaluate(self, cohorts: Sequence[Cohort]) -> list[Path]:
         config, folder = self._config, self._folder
         tables = [
             predict_members(experiment, group, folder)
-            for experiment, group in self._by_task(cohort, members(config))
+            for experiment, group in self._by_task(cohorts, members(config))
         ]
         write_table(pd.concat(tables, ignore_index=True), folder / "predictions.csv")
         predictions = metrics.read_results(folder / "predictions.csv")
@@ -49,7 +49,7 @@ class Sweep:
         return curves.save_figure(figures, self._config.protocol, self._folder / "figures")
 
     def _by_task(
-        self, cohort: Cohort, chosen: Sequence[Member]
+        self, cohorts: Sequence[Cohort], chosen: Sequence[Member]
     ) -> Iterator[tuple[Experiment, list[Member]]]:
         for task, group in itertools.groupby(chosen, lambda member: member.task):
-            yield Experiment(self._config, cohort, task), list(group)
+            yield Experiment(self._config, cohorts, task), list(group)

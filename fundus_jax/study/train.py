@@ -33,7 +33,7 @@ def train_members(
     config, train = experiment.config, experiment.config.train
     plateau = Plateau(train.plateau_factor, train.plateau_epochs)
     schedule = loop.Schedule(train.epochs, train.learning_rate, plateau, train.checkpoint_seconds)
-    training, validation = experiment.batches(["train"]), experiment.batches(["validation"])
+    training, validation = map(experiment.batches, (experiment.training, experiment.validation))
     steps = train.epochs * training.steps_per_epoch
     done = {member: checkpoints.saved_step(folder.model(member.name)) for member in members}
     for member, step in done.items():
@@ -73,7 +73,7 @@ def train_members(
             members, window, shared=lambda member: (member.seed, done[member])
         ):
             seed = group[0].random_seed(config.seed)
-            with _watching(config, group, bar) as on_step:
+            with _watching(config, group, side, work[group[0]], bar) as on_step:
                 loop.train_group(
                     experiment.learner(side),
                     [trainee(member) for member in group],
@@ -90,16 +90,15 @@ def train_members(
 
 @contextlib.contextmanager
 def _watching(
-    config: ConfigDict, group: Sequence[Member], bar: tqdm.tqdm
+    config: ConfigDict, group: Sequence[Member], side: int, work: int, bar: tqdm.tqdm
 ) -> Iterator[Callable[[float], None]]:
     """Moves the bar at each step, and leaves the step's time for later plans, even if stopped."""
-    side = plan.window(config, group[0].crop)
     moments: collections.deque[float] = collections.deque(maxlen=1000)
 
     def on_step(loss: float) -> None:
         moments.append(time.perf_counter())
         bar.set_postfix_str(f"{group[0].name}, loss {loss:.3f}", refresh=False)
-        bar.update(len(group) * round(cost.step_work(config, side)))
+        bar.update(len(group) * work)
 
     try:
         yield on_step

@@ -1,11 +1,14 @@
 """One loss for each photograph of a batch."""
 
 import jax
+import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float
 
 PerPhotograph = Float[Array, " batch"]
 Maps = Float[Array, "batch size size"]
+
+SMOOTHING = 20  # pixels; lets a photograph with no disc score well
 
 
 def cross_entropy(logits: PerPhotograph, labels: PerPhotograph) -> PerPhotograph:
@@ -16,10 +19,20 @@ def squared_error(outputs: PerPhotograph, targets: PerPhotograph) -> PerPhotogra
     return optax.squared_error(outputs, targets)
 
 
-def segmentation(logits: Maps, masks: Maps) -> PerPhotograph:
+def _segmentation(logits: Maps, masks: Maps) -> PerPhotograph:
     """Cross-entropy plus 1 - Dice, which makes a small disc count as much as a large one."""
     probabilities = jax.nn.sigmoid(logits)
-    smoothing = 20  # pixels; lets a photograph with no disc score well
-    overlap = 2 * (probabilities * masks).sum(axis=(1, 2)) + smoothing
-    dice = overlap / ((probabilities + masks).sum(axis=(1, 2)) + smoothing)
-    return optax.sigmoid_binary_cross_entropy(logits, masks).mean(axis=(1, 2)) + 1 - dice
+    overlap = 2 * (probabilities * masks).sum(axis=(1, 2)) + SMOOTHING
+    dice = overlap / ((probabilities + masks).sum(axis=(1, 2)) + SMOOTHING)
+    # Where there is no disc, Dice hardly minds a confident mistake, so cross-entropy must.
+    return 5 * optax.sigmoid_binary_cross_entropy(logits, masks).mean(axis=(1, 2)) + 1 - dice
+
+
+def disc_and_side(
+    logits: Float[Array, "batch size size 2"], targets: Float[Array, "batch size size 2"]
+) -> PerPhotograph:
+    """The second target is 1 on a right eye's disc, -1 on a left eye's, and otherwise 0."""
+    sides = targets[..., 1]
+    wrong_side = (abs(sides) * jax.nn.softplus(-jnp.sign(sides) * logits[..., 1])).sum(axis=(1, 2))
+    side = wrong_side / (abs(sides).sum(axis=(1, 2)) + SMOOTHING)
+    return _segmentation(logits[..., 0], targets[..., 0]) + 0.3 * side
