@@ -51,7 +51,7 @@ def _hash(
 def group_copies(photos: pd.DataFrame) -> pd.Series:
     """A number that rows share if their `digest` is equal or their `sketch` alike."""
     # A pair's halves are alike too, which keeps them together.
-    sketches, distinct = pd.factorize(photos.sketch.fillna(photos.digest.map("file {}".format)))
+    sketches, distinct = pd.factorize(photos.sketch.astype(str).fillna("file " + photos.digest))
     known = np.flatnonzero(~distinct.str.startswith("file "))
     packed = np.frombuffer(bytes.fromhex("".join(distinct[known])), np.uint8)
     hashes = packed.reshape(len(known), 2, TERMS**2 // 8).swapaxes(0, 1)
