@@ -17,6 +17,7 @@ from benchmarks import commands, preparing, resampling, training
 SECTIONS = {
     "step": training.step,
     "sweep": training.sweep,
+    "saliency": training.saliency,
     "pipeline": training.pipeline,
     "groups": training.groups,
     "prepare": preparing.compare,

@@ -12,7 +12,7 @@ import pandas as pd
 from benchmarks import cohorts, resampling
 from benchmarks.timing import header, row, run, spread, study
 
-ONE_MODEL = {"sweep.onh": "()", "sweep.periphery": "()", "sweep.seeds": 1}
+ONE_MODEL = {"sweep.onh": "()", "sweep.periphery": "()", "sweep.seeds": 1, "controls": False}
 TINY = {"model.name": "tiny", "model.pretrained": False, "image_size": 64}
 
 

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from benchmarks import timing
+from fundus_jax.evaluation.saliency import Viewer, saliency_step
 from fundus_jax.models.network import Network
 from fundus_jax.models.resnet import ARCHITECTURES, ResNet
 from fundus_jax.training import losses, step
@@ -68,6 +69,17 @@ def prediction(size: int, batch: int) -> Callable[[], float]:
     return lambda: len(predict((state.weights, None), images)[0].block_until_ready())
 
 
+def saliency(size: int, batch: int) -> Callable[[], float]:
+    """The study's own step, which also masks, corrects, aligns and sums by sector."""
+    learner, ensemble, state = start("resnet50", CropView(size, sealed=True), 1)
+    explain, member = (
+        ensemble.lift(saliency_step, Viewer(learner.network, learner.view)),
+        (state.weights, Mask.of("onh", 30)),
+    )
+    records = jax.device_put(next(from_memory(size, batch)))
+    return lambda: len(explain(member, records).aligned.block_until_ready())
+
+
 def setting(
     size: int,
     batch: int,
@@ -99,6 +111,7 @@ def from_memory(size: int, batch: int) -> Iterator[step.Batch]:
     outline = {
         "disc": (half, half),
         "field_radius": half,
+        "eye": 1,
         "ellipses": np.full((2, 4), half),
         "box": (0, 0, size, size),
     }
@@ -109,4 +122,4 @@ def from_memory(size: int, batch: int) -> Iterator[step.Batch]:
 
 
 if __name__ == "__main__":
-    timing.serve({job.__name__: job for job in (training, prediction, setting)})
+    timing.serve({job.__name__: job for job in (training, prediction, saliency, setting)})

@@ -19,7 +19,7 @@ files = sorted(pathlib.Path(sys.argv[1]).glob("*.jpg"))
 results = parallel_preprocess(files, square_size=512, n_jobs=int(sys.argv[2]))
 assert sum(result["success"] for result in results) > 0.9 * len(files)
 """
-DISC = ["disc_x", "disc_y", "disc_diameter"]
+GIVEN = ["disc_x", "disc_y", "disc_diameter", "eye"]
 
 
 def compare(options: Namespace, scratch: Path) -> None:
@@ -37,7 +37,14 @@ def compare(options: Namespace, scratch: Path) -> None:
         }
     else:
         sets = {"Synthetic, 1900 px": (cohorts.drawn(6, 1900, scratch)[["image"]], 1000)}
-    header("Photographs", "fundusprep", "Ours, discs given", "Ratio", "Ours, locator", "Ratio")
+    header(
+        "Photographs",
+        "fundusprep",
+        "Ours, discs and sides given",
+        "Ratio",
+        "Ours, locator",
+        "Ratio",
+    )
     for name, (originals, count) in sets.items():
         folder = scratch / name
         rows = cohorts.copies(originals, count, folder).assign(field_of_view=45)
@@ -59,7 +66,7 @@ def _rates(options: Namespace, rows: pd.DataFrame, folder: Path) -> list:
 
     rows.to_csv(folder / "plain.csv", index=False)
     ours("plain.csv")
-    discs = pd.read_csv(folder / "run/photos.csv")[DISC]
+    discs = pd.read_csv(folder / "run/photos.csv")[GIVEN]
     rows.reset_index(drop=True).join(discs).to_csv(folder / "discs.csv", index=False)
     sides = [peer, lambda: ours("discs.csv"), lambda: ours("plain.csv")]
     return in_turn(sides, min(options.rounds, 3))

@@ -69,6 +69,22 @@ def prediction(size: int, batch: int, compiled: bool) -> Callable[[], float]:
     return work
 
 
+def saliency(size: int, batch: int, compiled: bool) -> Callable[[], float]:
+    """Captum's, on frozen weights, so that only the input's gradient is computed."""
+    import captum.attr
+
+    model, _ = model_and_loss(False, lambda images: images)
+    model.eval().requires_grad_(False)
+    method = captum.attr.Saliency(torch.compile(model) if compiled else model)
+    images = inputs(size, batch)[0].requires_grad_()
+
+    def work() -> float:
+        with torch.autocast(DEVICE, torch.bfloat16, enabled=DEVICE == "cuda"):
+            return len(method.attribute(images, target=0).amax(dim=1).cpu())
+
+    return work
+
+
 def setting(size: int, batch: int, compiled: bool) -> Callable[[], float]:
     """A published member. Its frames are stored raw, with their illumination already corrected."""
     frames = np.memmap(tempfile.TemporaryFile(), np.uint8, shape=(4 * batch, size, size, 3))  # noqa: SIM115
@@ -105,4 +121,4 @@ def mask_and_augment(frames: torch.Tensor) -> torch.Tensor:
 
 
 if __name__ == "__main__":
-    timing.serve({job.__name__: job for job in (training, prediction, setting)})
+    timing.serve({job.__name__: job for job in (training, prediction, saliency, setting)})

@@ -16,8 +16,7 @@ CPU_BATCHES = {512: 4, 224: 8, 64: 16}
 OPERATIONS = {"prediction": 163e3, "training": 484e3}
 # The 16 settings: seven need the whole frame.
 WINDOWS = collections.Counter(
-    [512] * 7
-    + [window_size("periphery", size, 512, True) for size in (1, 2.5, 5, 10, 20, 30, 40, 50, 60)]
+    [512] * 7 + [window_size(True, size, 512, True) for size in (1, 2.5, 5, 10, 20, 30, 40, 50, 60)]
 )
 
 
@@ -44,6 +43,21 @@ def step(options: Namespace, scratch: Path) -> None:
             best = max(peers, key=statistics.median)
             share = _share_of_limit(statistics.median(ours) * size**2 * OPERATIONS[job])
             row(job, f"{size} px", _batch(size), *map(spread, rates), ratio(ours, best), share)
+
+
+def saliency(options: Namespace, scratch: Path) -> None:
+    header("Size", "Batch", "Ours", "Captum eager", "Captum compiled", "Ratio")
+    for size in (512, 224):
+        request = {"job": "saliency", "size": size, "batch": _batch(size)}
+        ours, *peers = rates = race(
+            [Side("ours", **request), *_peers(options, **request)], options.rounds
+        )
+        row(
+            f"{size} px",
+            _batch(size),
+            *map(spread, rates),
+            ratio(ours, max(peers, key=statistics.median)),
+        )
 
 
 def _share_of_limit(operations: float) -> str:

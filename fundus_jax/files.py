@@ -1,8 +1,11 @@
 """Writing files so that a killed run leaves the old file or the new one, never half of one."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 
 @contextlib.contextmanager
@@ -12,3 +15,8 @@ def replacing(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".{path.name}.partial")
     yield scratch
     scratch.replace(path)
+
+
+def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        np.savez(file, **arrays)

@@ -9,8 +9,8 @@ Commands, each of which runs the study up to and including that stage:
   plan       list the models with their cost in plan.csv
   prepare    check the photographs, find the discs, split the patients, write the records
   train      train the models
-  evaluate   write predictions.csv and metrics.csv
-  report     draw the figure
+  evaluate   write predictions.csv, metrics.csv, the paired tests and the saliency maps
+  report     write report.html and its figures
 
 Configs: configs/roar.py:glaucoma, :vcdr or :all, optionally followed by ,quick and ,paper
 Settings are given as --config.NAME=VALUE; docs/settings.md lists them.

@@ -27,6 +27,8 @@ SMALL = {
     "sweep.periphery": "()",
     "sweep.seeds": 1,
     "bootstrap.resamples": 200,
+    "controls": False,
+    "saliency": False,
 }
 
 
@@ -57,6 +59,10 @@ def rows(cohort_file):
 
 @pytest.fixture
 def study(tmp_path):
+    return study_in(tmp_path)
+
+
+def study_in(tmp_path):
     """Runs the command line on the shipped config, shrunk. Returns the workdir."""
 
     def run(data, *command, words="glaucoma", workdir="run", settings=None):

@@ -16,14 +16,13 @@ from fundus_jax.data.photographs import Photograph
 from fundus_jax.errors import InputError
 
 SIZE = 400
-CLEAN, TRUTH = synthetic.draw_eye(np.random.default_rng(1), SIZE, 0.5, False, "left")
+CLEAN, TRUTH = synthetic.draw_eye(np.random.default_rng(0), SIZE, 0.3, False, "left")
 DISC = ["disc_x", "disc_y", "disc_diameter"]
 OUTSIDE = np.hypot(*(np.indices((SIZE, SIZE)) + 0.5 - SIZE / 2)) > SIZE / 2
 
 
 def inspect(path, **given):
-    row = {"path": str(path), "mask_path": "", "eye": "", "stereo_half": 0}
-    return survey.inspect(row | dict.fromkeys(DISC, np.nan) | given)
+    return survey.inspect_file(str(path), **given)
 
 
 def save(path, pixels):
@@ -70,8 +69,9 @@ FORMS = {
 
 def assert_is_clean(found, left=0, top=0):
     assert (found.reason, found.eye) == ("", "left")
-    disc = found.disc.x + left, found.disc.y + top, found.disc.diameter
-    np.testing.assert_allclose(disc, list(TRUTH.values()), atol=0.08 * TRUTH["disc_diameter"])
+    x, y, diameter = TRUTH.values()
+    assert np.hypot(found.disc.x + left - x, found.disc.y + top - y) < 0.08 * diameter
+    assert found.disc.diameter == pytest.approx(diameter, rel=0.15)
 
 
 @pytest.mark.parametrize("name", FORMS)

@@ -97,7 +97,9 @@ def test_runs_are_averaged_and_a_patient_takes_their_highest_score():
         rows, columns=["image", "patient", "label", "seed", "prediction", "split"]
     )
     table = metrics_table(
-        predictions.assign(task="glaucoma", dataset="x", policy="none", diameter=0, mode="retrain"),
+        predictions.assign(
+            task="glaucoma", dataset="x", policy="none", diameter=0, mode="retrain", region=""
+        ),
         100,
         0,
     )
@@ -112,3 +114,41 @@ def test_one_class_has_no_auc(label):
     _, predictions = cases(kernels.classification, 0, 5)
     estimates = bootstrap(kernels.classification, np.full(40, label), predictions, PATIENTS, 100, 0)
     assert np.isnan(estimates["auc"]).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("patients", "least"), [(60, 0.91), (200, 0.93), (720, 0.93)])
+def test_intervals_cover_the_truth_with_correlated_eyes(patients, least):
+    """A patient has one to three photographs, which share the label and 80% of the noise."""
+    random = np.random.default_rng(0)
+    owners = np.repeat(np.arange(patients), random.integers(1, 4, patients))
+    labels = (np.arange(patients) < 0.4 * patients)[owners] * 1.0
+    truths = {
+        "auc": scipy.stats.norm.cdf(1.2 / 2**0.5),
+        "r2": 0.64,
+        "mae": 0.6 * (2 / np.pi) ** 0.5,
+    }
+
+    def noise():
+        return 0.8**0.5 * random.normal(size=patients)[owners] + 0.2**0.5 * random.normal(
+            size=len(owners)
+        )
+
+    covered = []
+    for seed in range(2000):
+        vcdrs = noise()
+        estimates = bootstrap(
+            kernels.classification, labels, (1.2 * labels + noise())[None], owners, 1000, seed
+        )
+        estimates |= bootstrap(
+            kernels.regression, vcdrs, (vcdrs + 0.6 * noise())[None], owners, 1000, seed
+        )
+        covered.append(
+            {
+                name: estimates[name].ci_low[0] < truth < estimates[name].ci_high[0]
+                for name, truth in truths.items()
+            }
+        )
+    coverage = pd.DataFrame(covered).mean()
+    print(patients, coverage.to_dict())
+    assert coverage.between(least, 0.97).all()

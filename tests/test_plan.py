@@ -24,14 +24,17 @@ def test_plan_lists_the_papers_models_and_trains_nothing(tmp_path, words, models
             "--config.data.synthetic_patients=10",
         ]
     )
-    table = pd.read_csv(tmp_path / "plan.csv")
+    table, controls = (
+        pd.read_csv(tmp_path / "plan.csv").query(f"mode == '{mode}'")
+        for mode in ("retrain", "mask_only")
+    )
+    assert len(controls) == 16 * table.task.nunique()
     assert len(table) == table.model.nunique() == models
     assert table.groupby("policy").diameter.unique().map(list).to_dict() == {
         "none": [0],
         "onh": [10, 20, 30, 40, 50, 60],
         "periphery": [1, 2.5, 5, 10, 20, 30, 40, 50, 60],
     }
-    assert set(table["mode"]) == {"retrain"}
     assert not (tmp_path / "models").exists()
 
 
@@ -86,7 +89,7 @@ def test_only_sealed_periphery_members_get_windows(words, sizes):
     table = plan.plan_table(
         settings.load(f"configs/roar.py:{words}", {"data.path": "a"}), {"vcdr": 100}
     )
-    assert table.input_size.tolist() == [512] * 7 + sizes
+    assert table.input_size.tolist() == [512] * 7 + sizes + [8] * 16
 
 
 @pytest.mark.parametrize("name", settings.MODELS)
@@ -118,6 +121,7 @@ def test_plan_scales_the_step_that_an_earlier_run_timed():
         "sweep.onh": "()",
         "sweep.periphery": "50",
         "train.epochs": "100",
+        "controls": "False",
     }
     config = settings.load("configs/roar.py:vcdr", overrides)
     cost.remember(config, 512, 60.0)

@@ -57,12 +57,14 @@ def test_glaucoma_on_hygd(real_data, tmp_path):
     )
     auc = figures(tmp_path, "patient", "auc", "hygd")
     unmasked = pd.read_csv(tmp_path / "predictions.csv").query(
-        "policy == 'none' and dataset == 'hygd'"
+        "policy == 'none' and mode == 'retrain' and dataset == 'hygd'"
     )
     assert (
         unmasked.prediction[unmasked.label == 0].median() < 0.4
     )  # despite three cases to a control
     assert len(auc) == 16 and auc["none", 0] > auc["periphery", 1] + 0.2
+    assert auc["periphery", 2.5] < 0.75
+    assert "Framing is a shortcut" in (tmp_path / "report.html").read_text()
     if auc["none", 0] < 0.95:
         pytest.xfail("the target of 0.95 is missed on this split; see docs/results.md")
 
@@ -87,7 +89,7 @@ def test_the_papers_model_trains_and_resumes_after_a_kill_on_drishti(real_data, 
 
     assert finish(start("glaucoma", tmp_path, settings)) < 20
     assert len(figures(tmp_path, "patient", "auc")) == 3
-    for history in tmp_path.glob("models/*/history.csv"):
+    for history in tmp_path.glob("models/*-seed0/history.csv"):
         losses = pd.read_csv(history).training_loss
         print(history.parent.name, losses.round(3).tolist())
         assert losses.iloc[-1] < 0.9 * losses.iloc[0]

@@ -42,7 +42,8 @@ def test_the_study_finds_the_planted_evidence(tmp_path):
     for name in ("plan.csv", "photos.csv", "predictions.csv", "metrics.csv"):
         assert set(pd.read_csv(workdir / name).dataset) == {"synthetic"} and name in result.stdout
     assert (workdir / "figures/crop_size.png").stat().st_size > 10_000
-    assert len(list(workdir.glob("models/*/events.out.tfevents.*"))) == 12
+    assert "synthetic eyes" in (workdir / "report.html").read_text()
+    assert len(list(workdir.glob("models/*-seed*/events.out.tfevents.*"))) == 12
 
     metrics = (
         pd.read_csv(workdir / "metrics.csv")
@@ -74,12 +75,12 @@ def test_the_study_finds_the_planted_evidence(tmp_path):
 
 
 def test_a_second_run_trains_only_what_is_new_and_refuses_what_changed(study, rows):
-    workdir = study(rows)
+    workdir = study(rows, "evaluate")
     first = pd.read_csv(workdir / "predictions.csv")
     written = {
         file: file.stat().st_mtime_ns for file in workdir.glob("models/*/weights.safetensors")
     }
-    study(rows.assign(age="50"), settings={"sweep.onh": "(30,50)"})
+    study(rows.assign(age="50"), "evaluate", settings={"sweep.onh": "(30,50)"})
     assert len(list(workdir.glob("models/*/weights.safetensors"))) == len(written) + 1 == 3
     assert all(file.stat().st_mtime_ns == time for file, time in written.items())
     second = pd.read_csv(workdir / "predictions.csv")
@@ -167,7 +168,9 @@ def test_bad_data_is_refused_before_training(study, rows, tmp_path, change, mess
         ({"train.batch_size": 0}, "must be from 2"),
         ({"model.name": "resnet5"}, "one of resnet50"),
         ({"sweep.onh": "(10,200)"}, "at most 100"),
-        ({"data.source": "hyg"}, "drishti_gs, hygd, manifest"),
+        ({"sweep.sector": "remove:left"}, "one of temporal, superotemporal"),
+        ({"sweep.ring": "keep:50-30"}, "inner and the outer diameter"),
+        ({"data.source": "hyg"}, "drishti_gs, g1020, hygd, manifest"),
         ({"data.columns.patient": "MRN"}, "no column 'MRN'"),
         ({"model.pretrained": True}, "no ImageNet weights"),
         (
@@ -207,14 +210,3 @@ def test_the_device_side_imports_no_data_library():
         subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).strip()
         == "set()"
     )
-
-
-def test_the_notebook_runs(study, rows, tmp_path, monkeypatch):
-    study(rows, workdir="runs/demo")
-    (tmp_path / "notebooks").mkdir()
-    monkeypatch.chdir(tmp_path / "notebooks")
-    names = {}
-    for cell in json.loads((ROOT / "notebooks/results.ipynb").read_text())["cells"]:
-        if cell["cell_type"] == "code":
-            exec("".join(cell["source"]), names)
-    assert len(names["photos"]) == 60 and len(names["losses"]) == 2

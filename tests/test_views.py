@@ -7,7 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fundus_jax.study.crops import Crop
+from fundus_jax.study.experiment import mask_of
 from fundus_jax.views.crop import CropView, Mask
+from fundus_jax.views.sectors import SECTORS
 from fundus_jax.views.window import window_size
 
 SIZE = 96
@@ -32,7 +35,7 @@ def compiled(window, sealed):
 
 
 def view(record, policy, percent, sealed=True, seed=None, window=None):
-    window = window or window_size(policy, percent, SIZE, sealed)
+    window = window or window_size(policy == "periphery", percent, SIZE, sealed)
     key = None if seed is None else jax.random.key(seed)
     return np.asarray(compiled(window, sealed)(record, Mask.of(policy, percent), key)[0])
 
@@ -125,3 +128,39 @@ def test_all_four_augmentations_happen():
     assert all((one[plain == 0] > 0).any() for one in upright)  # deformed across the outline
     cut_out = [((one == 0) & (plain > 0)).sum() for one in upright]
     assert max(cut_out) > (0.14 * SIZE) ** 2
+
+
+def region(record, policy, text, sealed=False, seed=None):
+    key = None if seed is None else jax.random.key(seed)
+    return np.asarray(compiled(SIZE, sealed)(record, mask_of(Crop.of_region(policy, text)), key)[0])
+
+
+@given(disc=places, eye=st.sampled_from([1, 2]))
+def test_the_six_sectors_tile_the_field_and_removing_is_the_rest(disc, eye):
+    one = record(disc) | {"eye": eye}
+    field = view(one, "none", 0, sealed=False).any(axis=-1)
+    kept = [region(one, "sector", f"keep:{name}").any(axis=-1) for name in SECTORS]
+    np.testing.assert_array_equal(sum(kept), field)
+    removed = region(one, "sector", "remove:temporal").any(axis=-1)
+    np.testing.assert_array_equal(removed, field & ~kept[0])
+
+
+@pytest.mark.parametrize(("eye", "way"), [(2, -1), (1, 1)], ids=["right", "left"])
+def test_inferotemporal_is_below_the_disc_towards_the_macula(eye, way):
+    shown = region(record((48, 48)) | {"eye": eye}, "sector", "Keep: inferotemporal: 30-80%")
+    down, across = np.array(np.nonzero(shown.any(axis=-1))) - 48
+    angles, diameters = (
+        np.degrees(np.arctan2(down, way * across)),
+        200 * np.hypot(down, across) / SIZE,
+    )
+    np.testing.assert_allclose([angles.min(), angles.max()], [50, 90], atol=2)
+    np.testing.assert_allclose([diameters.min(), diameters.max()], [30, 80], atol=1.5)
+
+
+@pytest.mark.parametrize(("policy", "text"), [("sector", "remove:nasal"), ("ring", "keep:30-50")])
+def test_a_sealed_region_does_not_depend_on_hidden_pixels(policy, text):
+    original = record((44, 50)) | {"eye": 1}
+    changed = with_hidden_pixels_changed(original, ~region(original, policy, text).any(axis=-1))
+    np.testing.assert_array_equal(
+        *(region(one, policy, text, True, 0) for one in (original, changed))
+    )

@@ -68,7 +68,7 @@ def parse(
 
     photos["reason"] = ""
     finder, folders = Finder(), rows.get("folder", [folder] * len(rows))
-    masks = cells.disc_mask.mask(_is_missing(cells.disc_mask), "")
+    masks = cells.disc_mask.mask(is_missing(cells.disc_mask), "")
     for column, names in {"path": cells.image, "mask_path": masks}.items():
         files = pd.Series(map(finder.files, folders, names), cells.index)
         _refuse(
@@ -100,7 +100,7 @@ def _plain_words(cells: pd.Series) -> pd.Series:
     return plain.str.replace(r"\s+|(?<=\d)[.,]0+$", "", regex=True)
 
 
-def _is_missing(cells: pd.Series) -> pd.Series:
+def is_missing(cells: pd.Series) -> pd.Series:
     return _plain(cells).isin(MISSING)
 
 
@@ -116,7 +116,7 @@ def _words(cells: pd.Series) -> pd.Series:
         {word: value for value, words in meanings.items() for word in words}
     )
     expected = ", or ".join(map("/".join, meanings.values()))
-    wrong = values.isna() & ~_is_missing(cells)
+    wrong = values.isna() & ~is_missing(cells)
     advice = ""
     if cells.name == "glaucoma" and wrong.any():
         advice = (
@@ -140,7 +140,7 @@ def _numbers(cells: pd.Series) -> pd.Series:
     ).astype(np.float64)
     _refuse(
         cells,
-        ~values.between(low, high) & ~_is_missing(cells),
+        ~values.between(low, high) & ~is_missing(cells),
         f"The {cells.name} column takes numbers from {low} to {high}",
     )
     return values
@@ -150,7 +150,7 @@ def _check_patients(patients: pd.Series) -> None:
     """A guess here could put one person's eyes on both sides of the split."""
     _refuse(
         patients,
-        _is_missing(patients),
+        is_missing(patients),
         "Every photograph needs its patient, since the table has a patient column",
     )
     plain = _plain(patients).str.replace(r"\s+", "", regex=True)

@@ -24,6 +24,7 @@ Record = dict[str, Any]
 RECORDS_FORMAT = "1.0.0"
 SPLIT = "photographs"  # the study's split is in photos.csv
 THUMBNAILS = "thumbnails"
+EYES = ["unknown", "left", "right"]
 SHARD = 256  # records in a file
 CROP_PARAMETERS = {
     "disc": (2,),
@@ -122,7 +123,7 @@ class FundusBuilder(tfds.core.ShardBasedBuilder):
                 name: tfds.features.Tensor(shape=shape, dtype=np.float32)
                 for name, shape in CROP_PARAMETERS.items()
             },
-            "eye": tfds.features.ClassLabel(names=["unknown", "left", "right"]),
+            "eye": tfds.features.ClassLabel(names=EYES),
         }
         return tfds.core.DatasetInfo(
             builder=self,
@@ -154,18 +155,22 @@ class FundusBuilder(tfds.core.ShardBasedBuilder):
     def _examine(self, row: Mapping[Any, Any]) -> tuple[list[object], Record | None]:
         found = survey.inspect(row)
         review.save_thumbnail(found, Path(row["thumbnail"]))
-        photograph, retina, disc = found.photograph, found.retina, found.disc
-        if not (photograph and retina and disc):
-            return found.columns(), None
-        frame = frame_view(
-            retina.field, disc, row["field_of_view"], self.info.metadata["disc_share"], self._size
-        )
-        record = {
-            "image": frame.extract(*photograph.decode(frame.side / self._size), self._size),
-            "eye": found.eye,
-            **crop_parameters(frame, retina.field, disc, self._size),
-        }
-        return found.columns(), record
+        disc_share = self.info.metadata["disc_share"]
+        return found.columns(), make_record(found, row["field_of_view"], disc_share, self._size)
+
+
+def make_record(
+    found: survey.Finding, degrees: float, disc_share: float, size: int
+) -> Record | None:
+    photograph, retina, disc = found.photograph, found.retina, found.disc
+    if not (photograph and retina and disc):
+        return None
+    frame = frame_view(retina.field, disc, degrees, disc_share, size)
+    return {
+        "image": frame.extract(*photograph.decode(frame.side / size), size),
+        "eye": EYES.index(found.eye),
+        **crop_parameters(frame, retina.field, disc, size),
+    }
 
 
 def discard_unreviewed(data_dir: Path) -> None:
@@ -177,3 +182,7 @@ def discard_unreviewed(data_dir: Path) -> None:
 
 def open_records(folder: Path) -> Sequence[dict[str, Any]]:
     return tfds.builder_from_directory(folder).as_data_source(SPLIT)
+
+
+def stored_disc_share(folder: Path) -> float:
+    return float(tfds.builder_from_directory(folder).info.metadata["disc_share"])

@@ -96,6 +96,13 @@ def inspect(row: Mapping[Any, Any], needs_eye: bool = True) -> Finding:
     return finding
 
 
+def inspect_file(path: str, **given: object) -> Finding:
+    """A photograph that has no row in a table. `given` holds any of a row's columns."""
+    nothing = {"mask_path": "", "eye": "", "stereo_half": 0}
+    no_disc = dict.fromkeys(("disc_x", "disc_y", "disc_diameter"), math.nan)
+    return inspect({"path": path, **nothing, **no_disc, **given})
+
+
 def _locator() -> "Locator":
     # JAX takes a second to import, which a table that gives every disc and eye need not wait for.
     from fundus_jax.anatomy.locator import shipped_locator

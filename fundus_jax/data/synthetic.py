@@ -2,6 +2,8 @@
 
 Inside the disc, glaucoma enlarges the cup. Outside it, the nerve fibres' stripes fade as the cup
 grows, and glaucoma darkens wedges of them. So a study should find evidence in both places.
+That is the signal `everywhere`. The others leave glaucoma one sign alone: the cup (`disc`), an
+inferotemporal defect (`wedge`), or the disc's place in the picture (`framing`).
 Lengths are fractions of the picture's width.
 """
 
@@ -19,10 +21,16 @@ from fundus_jax.data.tables import write_table
 
 Map = Float[np.ndarray, "size size"]
 
+HEALTHY = 0.42, False  # a VCDR, and no glaucoma
+FRAMING_BIAS = 0.03  # one deviation of the disc's place
 
-def write_cohort(parent: Path, patients: int, size: int, seed: int) -> Path:
+
+def write_cohort(
+    parent: Path, patients: int, size: int, seed: int, signal: str = "everywhere"
+) -> Path:
     """Writes two eyes for each patient, unless they are there, and returns the manifest's path."""
-    table = parent / f"{patients}_patients_{size}px_seed{seed}" / "synthetic.csv"
+    ending = "" if signal == "everywhere" else f"_{signal}"
+    table = parent / f"{patients}_patients_{size}px_seed{seed}{ending}" / "synthetic.csv"
     if table.exists():
         return table
     table.parent.mkdir(parents=True, exist_ok=True)
@@ -35,11 +43,12 @@ def write_cohort(parent: Path, patients: int, size: int, seed: int) -> Path:
             "glaucoma": glaucoma,
             "age": int(random.integers(40, 85)),
         }
-        cupping = random.normal(0.68 if glaucoma else 0.42, 0.09)
+        is_cupped = glaucoma and signal in ("everywhere", "disc")
+        cupping = random.normal(0.68 if is_cupped else 0.42, 0.09)
         rows = []
         for eye in ("right", "left"):
             vcdr = round(float(np.clip(cupping + random.normal(0, 0.04), 0.15, 0.92)), 3)
-            pixels, disc = draw_eye(random, size, vcdr, bool(glaucoma), eye)
+            pixels, disc = draw_eye(random, size, vcdr, bool(glaucoma), eye, signal)
             name = f"{person['patient']}_{eye}.jpg"
             (table.parent / name).write_bytes(cv2.imencode(".jpg", pixels[..., ::-1])[1].tobytes())
             rows.append(
@@ -60,10 +69,17 @@ def write_cohort(parent: Path, patients: int, size: int, seed: int) -> Path:
 
 
 def draw_eye(
-    random: np.random.Generator, size: int, vcdr: float, glaucoma: bool, eye: str
+    random: np.random.Generator,
+    size: int,
+    vcdr: float,
+    glaucoma: bool,
+    eye: str,
+    signal: str = "everywhere",
 ) -> tuple[UInt8[np.ndarray, "size size 3"], dict[str, float]]:
     """An RGB picture and its disc's columns. A left eye is a right one, mirrored."""
     centre = 0.5 + random.normal(0, 0.03, 2)
+    if signal == "framing":
+        centre[1] += FRAMING_BIAS if glaucoma else -FRAMING_BIAS
     radius = PAPER_DISC_SHARE / 2 * random.normal(1, 0.06)
     down, across = (np.indices((size, size), np.float32) + 0.5) / size
     x, y = across - np.float32(centre[0]), down - np.float32(centre[1])
@@ -77,7 +93,12 @@ def draw_eye(
     def paint(colour: tuple[float, float, float], opacity: Map) -> None:
         picture[:] += opacity[..., None] * (np.array(colour, np.float32) - picture)
 
-    paint((0.9, 0.68, 0.56), _nerve_fibres(random, distance, np.arctan2(y, -x), vcdr, glaucoma))
+    angle, damage = np.arctan2(y, -x), (vcdr, glaucoma) if signal == "everywhere" else HEALTHY
+    paint((0.9, 0.68, 0.56), _nerve_fibres(random, distance, angle, *damage))
+    if signal == "wedge" and glaucoma:
+        # Narrow, since correcting the illumination leaves only the edges of anything wide.
+        off_axis = distance * (angle - np.radians(random.normal(70, 3)))
+        picture *= 1 - 0.4 * np.exp(-((off_axis / (0.08 * distance + 1e-6)) ** 4))[..., None]
     paint((0.92, 0.56, 0.33), np.clip(0.5 + (radius - distance) / 0.012, 0, 1))
     paint((1.0, 0.88, 0.64), np.clip(0.5 + (vcdr * radius - np.hypot(1.1 * x, y)) / 0.012, 0, 1))
     paint((0.45, 0.09, 0.06), 0.5 * _vessels(random, size, centre))

@@ -80,7 +80,14 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
         for name, column in text.items()
     }
     with replacing(path) as scratch:
-        table.assign(**escaped).to_csv(scratch, index=False)
+        header = [FORMULA.sub("'", name) for name in table.columns]
+        table.assign(**escaped).to_csv(scratch, header=header, index=False)
+
+
+def unescaped(cells: pd.Series) -> pd.Series:
+    """Undoes `write_table`'s apostrophe."""
+    escaped = [cell for cell in cells.unique() if cell[:1] == "'" and FORMULA.match(cell[1:])]
+    return cells.replace({cell: cell[1:] for cell in escaped})
 
 
 def _plain(header: str) -> str:

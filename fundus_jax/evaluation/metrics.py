@@ -1,49 +1,121 @@
-"""From predictions.csv to metrics.csv."""
+"""From predictions.csv to test figures with their intervals."""
 
-from collections.abc import Iterator
-from pathlib import Path
+import dataclasses
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
+from fundus_jax.data import people
+from fundus_jax.evaluation.headlines import HEADLINES
 from fundus_jax.stats import kernels
-from fundus_jax.stats.bootstrap import bootstrap
+from fundus_jax.stats.bootstrap import Resampled, resample
 
-SETTING = ["policy", "diameter", "mode"]
-COLUMNS = ["task", "dataset", *SETTING, "level", "metric", "value", "ci_low", "ci_high", "n"]
+CROP = ["policy", "diameter", "region"]
+SETTING = [*CROP, "mode"]
+ESTIMATE = ["value", "ci_low", "ci_high", "n"]
+COLUMNS = ["task", "dataset", "policy", "diameter", "mode", "level", "metric", *ESTIMATE, "region"]
+SMALLEST_SUBGROUP = 5  # test patients
+POOLED = "small groups, pooled"
 
 
-def read_results(path: Path) -> pd.DataFrame:
-    """Reads predictions.csv or metrics.csv."""
-    names = dict.fromkeys(["dataset", "image", "patient"], str)  # patient 007 is not patient 7
-    return pd.read_csv(path, dtype=names, keep_default_na=False, na_values=[""])
+@dataclasses.dataclass(frozen=True)
+class Cases:
+    """A test set, with a row for each case and a column of predictions for each setting."""
+
+    task: str
+    table: pd.DataFrame
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame, level: str, settings: Sequence[str] = SETTING) -> "Cases":
+        """A setting's runs are averaged for each photograph first."""
+        table = rows.pivot_table("prediction", ["patient", "image", "label"], settings, "mean")
+        if level == "patient":
+            # One affected eye makes a patient a case, and one suspicious photograph refers them.
+            labels = rows.groupby("patient").label.max()
+            table = table.groupby("patient").max().set_index(labels, append=True)
+        return cls(rows.task.iloc[0], table)
+
+    @property
+    def settings(self) -> pd.DataFrame:
+        return self.table.columns.to_frame(index=False)
+
+    @property
+    def labels(self) -> pd.Index:
+        return self.table.index.get_level_values("label")
+
+    @property
+    def patients(self) -> pd.Index:
+        return self.table.index.get_level_values("patient")
+
+    def resampled(self, resamples: int, seed: int) -> dict[str, Resampled]:
+        kernel = kernels.classification if self.task == "glaucoma" else kernels.regression
+        labels, (patients, _) = self.labels.to_numpy(float), pd.factorize(self.patients)
+        return resample(kernel, labels, self.table.to_numpy().T, patients, resamples, seed)
+
+    def estimates(self, resamples: int, seed: int) -> pd.DataFrame:
+        return pd.concat(
+            self.settings.assign(metric=metric, **draws.estimate()._asdict(), n=len(self.table))
+            for metric, draws in self.resampled(resamples, seed).items()
+        ).assign(task=self.task)
+
+
+def by_test_set(predictions: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
+    tested = predictions[predictions.split == "test"]
+    for (task, dataset), rows in tested.groupby(["task", "dataset"], sort=False):
+        yield task, dataset, rows
 
 
 def metrics_table(predictions: pd.DataFrame, resamples: int, seed: int) -> pd.DataFrame:
-    """Figures on the test split. A setting's runs are averaged for each photograph first."""
-    tables = []
-    for (task, dataset), rows in predictions[predictions.split == "test"].groupby(
-        ["task", "dataset"], sort=False
-    ):
-        kernel = kernels.classification if task == "glaucoma" else kernels.regression
-        for level, cases in _levels(rows, by_patient=task == "glaucoma"):
-            labels = cases.index.get_level_values("label").to_numpy(float)
-            patients, _ = pd.factorize(cases.index.get_level_values("patient"))
-            settings = cases.columns.to_frame(index=False).assign(
-                task=task, dataset=dataset, level=level, n=len(cases)
-            )
-            estimates = bootstrap(kernel, labels, cases.to_numpy().T, patients, resamples, seed)
-            tables += [
-                settings.assign(metric=metric, **estimate._asdict())
-                for metric, estimate in estimates.items()
-            ]
+    tables = [
+        Cases.of(rows, level).estimates(resamples, seed).assign(dataset=dataset, level=level)
+        for task, dataset, rows in by_test_set(predictions)
+        for level in dict.fromkeys([HEADLINES[task].level, "image"])
+    ]
     return pd.concat(tables, ignore_index=True)[COLUMNS]
 
 
-def _levels(rows: pd.DataFrame, by_patient: bool) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Tables with a row for each case and a column for each setting."""
-    images = rows.pivot_table("prediction", ["patient", "image", "label"], SETTING, "mean")
-    if by_patient:
-        # One affected eye makes a patient a case, and one suspicious photograph refers them.
-        labels = rows.groupby("patient").label.max()
-        yield "patient", images.groupby("patient").max().set_index(labels, append=True)
-    yield "image", images
+def _headline(
+    rows: pd.DataFrame, settings: Sequence[str], resamples: int, seed: int
+) -> pd.DataFrame:
+    headline = HEADLINES[rows.task.iloc[0]]
+    figures = Cases.of(rows, headline.level, settings).estimates(resamples, seed)
+    return figures[figures.metric == headline.metric].assign(
+        dataset=rows.dataset.iloc[0], level=headline.level
+    )
+
+
+def seed_table(predictions: pd.DataFrame) -> pd.DataFrame:
+    """The main metric of each run alone."""
+    tables = [
+        _headline(rows, [*CROP, "seed"], resamples=1, seed=0)
+        for *_, rows in by_test_set(predictions[predictions["mode"] == "retrain"])
+    ]
+    return pd.concat(tables)[["task", "dataset", *CROP, "seed", "level", "metric", "value"]]
+
+
+def subgroup_table(
+    predictions: pd.DataFrame, photos: pd.DataFrame, resamples: int, seed: int
+) -> pd.DataFrame:
+    """The unmasked model's main metric by age, sex and site. `photos` holds the kept rows."""
+    key = ["dataset", "image", "patient"]
+    photos = photos.drop_duplicates(key)
+    groups = {
+        "age": people.age_groups(photos.age),
+        "sex": people.sexes(photos.sex),
+        "site": people.categories(photos.site),
+    }
+    unmasked = predictions[(predictions.policy == "none") & (predictions["mode"] == "retrain")]
+    tables = []
+    for *_, rows in by_test_set(unmasked.merge(photos[key].assign(**groups), on=key)):
+        for column in groups:
+            names = rows[column].astype(str)
+            if names.nunique() == 1:
+                continue
+            # A figure for one or two patients says little, and may point to them.
+            is_small = rows.groupby(names).patient.transform("nunique") < SMALLEST_SUBGROUP
+            tables += [
+                _headline(part, SETTING, resamples, seed).assign(by=column, group=name)
+                for name, part in rows.groupby(names.mask(is_small, POOLED))
+            ]
+    columns = ["task", "dataset", "by", "group", "level", "metric", *ESTIMATE]
+    return pd.concat(tables)[columns] if tables else pd.DataFrame(columns=columns)

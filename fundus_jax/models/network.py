@@ -37,11 +37,11 @@ class Network:
         return nnx.merge(self._graph, state)
 
     def apply(
-        self, weights: Weights, images: Float[Array, "batch height width 3"], training: bool
+        self, weights: Weights, inputs: Float[Array, "batch ..."], training: bool
     ) -> tuple[Float[Array, "batch ..."], dict[str, Array]]:
         """Returns the outputs and the updated statistics."""
         module = self.module(weights)
-        outputs = module(images, training)
+        outputs = module(inputs, training)
         return outputs, _weights_of(module).statistics
 
     def weights_from(self, arrays: Mapping[str, Any], source: Path) -> Weights:

@@ -1,33 +1,16 @@
 """What the terminal shows of a run."""
 
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import pandas as pd
 
-
-class Headline(NamedTuple):
-    level: str
-    metric: str
-    title: str
-    no_skill: float
-
-
-HEADLINES = {
-    "glaucoma": Headline("patient", "auc", "Glaucoma, patient AUC", 0.5),
-    "vcdr": Headline("image", "r2", "VCDR, image R²", 0.0),
-}
-
-
-def headline_rows(metrics: pd.DataFrame) -> dict[tuple[str, str], pd.DataFrame]:
-    """For each task and data set, the rows of metrics.csv that hold the paper's main metric."""
-    return {
-        (task, dataset): rows[
-            (rows.level == HEADLINES[task].level) & (rows.metric == HEADLINES[task].metric)
-        ]
-        for (task, dataset), rows in metrics.groupby(["task", "dataset"], sort=False)
-    }
+from fundus_jax.evaluation.headlines import HEADLINES
+from fundus_jax.evaluation.results import Results
+from fundus_jax.report import findings
+from fundus_jax.report.verdicts import verdicts
+from fundus_jax.report.words import interval, setting_name
 
 
 def cohort(kept: pd.DataFrame, rows: int) -> str:
@@ -48,24 +31,23 @@ def cohort(kept: pd.DataFrame, rows: int) -> str:
     return "\n".join(lines)
 
 
-def results(metrics: pd.DataFrame) -> str:
+def results(run: Results) -> str:
     blocks = []
-    for (task, dataset), rows in headline_rows(metrics).items():
+    for test in verdicts(run):
+        rows = test.figures[test.figures["mode"].isin(["retrain", "occlusion", "mask_only"])]
         cells = rows.assign(
-            cell=[
-                f"{row.value:.3f} [{row.ci_low:.3f}, {row.ci_high:.3f}]"
-                for row in rows.itertuples()
-            ]
+            setting=[setting_name(row) for row in rows.itertuples()],
+            cell=[interval(row.value, row.ci_low, row.ci_high, 3) for row in rows.itertuples()],
         )
-        table = cells.pivot(index=["policy", "diameter"], columns="mode", values="cell").fillna("")
-        table = table[rows["mode"].drop_duplicates().sort_values(ascending=False)].reset_index()
-        title = (
-            f"{HEADLINES[task].title} [95% interval] "
-            f"on the test split of {dataset}, n = {rows.n.iloc[0]}"
-        )
-        blocks.append(
-            f"\n{title}\n{table.to_string(index=False, formatters={'diameter': '{:g}%'.format})}"
-        )
+        table = cells.pivot(index="setting", columns="mode", values="cell")
+        table = table.loc[cells.setting.unique(), sorted(table.columns, reverse=True)].fillna("")
+        blocks += [
+            f"\n{HEADLINES[test.task].title} [95% interval] "
+            f"on the test split of {test.dataset}, n = {rows.n.iloc[0]}",
+            table.rename_axis(index=None, columns=None).to_string(),
+            "",
+            *(textwrap.fill(line, 100) for line in findings.sentences(test, run.config)),
+        ]
     return "\n".join(blocks)
 
 

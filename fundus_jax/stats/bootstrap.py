@@ -21,6 +21,15 @@ class Estimate(NamedTuple):
     ci_high: PerModel
 
 
+class Resampled(NamedTuple):
+    value: PerModel
+    draws: Float[np.ndarray, "models resamples"]  # NaN where the metric is undefined
+
+    def estimate(self) -> Estimate:
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # all NaN stays NaN
+            return Estimate(self.value, *np.nanpercentile(self.draws, [2.5, 97.5], axis=1))
+
+
 def resample_counts(
     patients: int, resamples: int, seed: int
 ) -> Iterator[UInt8[np.ndarray, "patients chunk"]]:
@@ -40,10 +49,20 @@ def bootstrap(
     resamples: int,
     seed: int,
 ) -> dict[str, Estimate]:
-    """Each of the kernel's metrics with its 95% interval. All models see the same resamples.
+    """Each of the kernel's metrics with its 95% interval."""
+    metrics = resample(kernel, labels, predictions, patients, resamples, seed)
+    return {metric: resampled.estimate() for metric, resampled in metrics.items()}
 
-    `patients` numbers them from 0. A resample on which a metric is undefined is left out.
-    """
+
+def resample(
+    kernel: Callable[..., Weighted],
+    labels: Float[np.ndarray, " cases"],
+    predictions: Float[np.ndarray, "models cases"],
+    patients: Int[np.ndarray, " cases"],
+    resamples: int,
+    seed: int,
+) -> dict[str, Resampled]:
+    """All models see the same resamples. `patients` numbers them from 0."""
     count = int(patients.max()) + 1
     # Counts of pairs outgrow float32, and TPUs have no float64.
     with jax.enable_x64(True), jax.default_device(jax.local_devices(backend="cpu")[0]):
@@ -51,9 +70,9 @@ def bootstrap(
         values = weighted(np.ones((count, CHUNK), np.uint8))  # the same shape: one compilation
         chunks = [weighted(counts) for counts in resample_counts(count, resamples, seed)]
         values, chunks = jax.device_get((values, chunks))
-    estimates = {}
-    for metric, value in values.items():
-        draws = np.concatenate([chunk[metric] for chunk in chunks], axis=1)[:, :resamples]
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # all NaN stays NaN
-            estimates[metric] = Estimate(value[:, 0], *np.nanpercentile(draws, [2.5, 97.5], axis=1))
-    return estimates
+    return {
+        metric: Resampled(
+            value[:, 0], np.hstack([chunk[metric] for chunk in chunks])[:, :resamples]
+        )
+        for metric, value in values.items()
+    }

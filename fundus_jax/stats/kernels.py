@@ -106,3 +106,16 @@ def _errors(
         "mae": mean(abs(errors)),
         "mae_baseline": jnp.broadcast_to(baseline, covariance.shape),
     }
+
+
+def means(labels: Labels, values: Predictions, patients: Patients) -> Weighted:
+    """The mean over cases. The labels are not read."""
+    return functools.partial(_means, *jax.device_put((values, patients)))
+
+
+@jax.jit
+def _means(
+    values: Float[Array, "models cases"], patients: Int[Array, " cases"], counts: Counts
+) -> Figures:
+    weights = counts[patients].astype(float)
+    return {"mean": values @ weights / weights.sum(axis=0)}

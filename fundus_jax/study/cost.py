@@ -29,8 +29,8 @@ COSTS = {
     "resnet18": Cost(11.2e6, 300e3, 8e9, 9, 1.5, 470),
     "tiny": Cost(22e3, 70e3, 0.5e9, 5, 0.2, 250),
 }
-STUDY_SECONDS = 8  # imports, statistics and the figure
-PREDICTION_SHARE = 0.3  # of a training step's work
+STUDY_SECONDS = 15  # imports, statistics and the report
+PREDICTION_SHARE, SALIENCY_SHARE = 0.3, 0.6  # of a training step's work
 ACCELERATOR_SPEED = 40e12  # work a second; assumed until a study has been timed on the device
 
 
@@ -43,6 +43,11 @@ def member_bytes(config: ConfigDict, side: int) -> float:
     """Activations, and five copies of the weights: current, best, gradient and two moments."""
     cost = COSTS[config.model.name]
     return config.train.batch_size * side**2 * cost.bytes_per_pixel + 5 * 4 * cost.parameters
+
+
+def outline_control(photographs: int) -> tuple[int, float, float, float]:
+    """Its input's side, its seconds, and its bytes of memory and of disk."""
+    return 8, 0.25 + photographs * 2e-4, 256 * photographs, 20e3
 
 
 def step_seconds(config: ConfigDict, side: int) -> float:

@@ -21,6 +21,9 @@ FREE_SETTINGS = (
     "data.",
     "sweep.",
     "bootstrap.",
+    "report.",
+    "controls",
+    "saliency",
     "train.members_per_device",
     "train.checkpoint_seconds",
 )
@@ -29,7 +32,7 @@ FINGERPRINTS = {
     # Another release might split the same rows anew, and test on training photographs.
     "split": "the photographs now fall into another split",
 }
-LIBRARIES = ("jax", "flax", "optax", "grain", "numpy")
+LIBRARIES = ("jax", "flax", "optax", "grain", "numpy", "scikit-learn")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,7 +66,7 @@ class RunFolder:
 
         Returns the stored fingerprints, updated.
         """
-        stored = self._stored()
+        stored = self.stored()
         if stored and self.has_models():
             self._compare(stored, config, fingerprints)
         return stored.get("fingerprints", {}) | fingerprints
@@ -100,7 +103,8 @@ class RunFolder:
         with replacing(self / "config.json") as scratch:
             scratch.write_text(json.dumps(record, indent=2) + "\n")
 
-    def _stored(self) -> dict[str, Any]:
+    def stored(self) -> dict[str, Any]:
+        """What config.json holds, if there is one."""
         path = self / "config.json"
         if not path.exists():
             return {}

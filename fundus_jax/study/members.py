@@ -5,17 +5,7 @@ import dataclasses
 import numpy as np
 from ml_collections import ConfigDict
 
-POLICIES = ("onh", "periphery")
-
-
-@dataclasses.dataclass(frozen=True)
-class Crop:
-    policy: str = "none"
-    diameter: float = 0.0  # in percent of the frame's width
-
-    @property
-    def name(self) -> str:
-        return "none" if self.policy == "none" else f"{self.policy}{self.diameter:.10g}"
+from fundus_jax.study.crops import Crop, crops
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,10 +13,12 @@ class Member:
     task: str
     crop: Crop
     seed: int  # counts the runs of one setting from 0
+    mode: str = "retrain"  # or a control's name
 
     @property
     def name(self) -> str:
-        return f"{self.task}-{self.crop.name}-seed{self.seed}"
+        ending = f"seed{self.seed}" if self.mode == "retrain" else self.mode
+        return f"{self.task}-{self.crop.name}-{ending}"
 
     def random_seed(self, study_seed: int) -> int:
         """Mixed, so that studies with neighbouring seeds share no run."""
@@ -38,20 +30,20 @@ class Member:
             "task": self.task,
             **dataclasses.asdict(self.crop),
             "seed": self.seed,
-            "mode": "retrain",
+            "mode": self.mode,
         }
 
 
-def crops(config: ConfigDict) -> list[Crop]:
-    """The unmasked setting first."""
-    return [
-        Crop(),
-        *(
-            Crop(policy, float(diameter))
-            for policy in POLICIES
-            for diameter in sorted(config.sweep[policy])
-        ),
-    ]
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    """A trained member, shown photographs under a crop."""
+
+    member: Member
+    crop: Crop
+
+    def columns(self) -> dict[str, object]:
+        mode = self.member.mode if self.crop == self.member.crop else "occlusion"
+        return {**self.member.columns(), **dataclasses.asdict(self.crop), "mode": mode}
 
 
 def members(config: ConfigDict) -> list[Member]:
@@ -62,3 +54,8 @@ def members(config: ConfigDict) -> list[Member]:
         for seed in range(runs[task])
         for crop in crops(config)
     ]
+
+
+def outline_controls(config: ConfigDict) -> list[Member]:
+    tasks = config.tasks if config.controls else ()
+    return [Member(task, crop, 0, "mask_only") for task in tasks for crop in crops(config)]

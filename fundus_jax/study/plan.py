@@ -1,51 +1,67 @@
 """plan.csv: the models of a study and what each will cost."""
 
+import functools
 import math
 
 import pandas as pd
 from ml_collections import ConfigDict
 
 from fundus_jax.study import cost, machine
-from fundus_jax.study.members import Crop, Member, crops, members
+from fundus_jax.study.crops import Crop, crops
+from fundus_jax.study.members import Member, members, outline_controls
 from fundus_jax.study.settings import dataset_name
 from fundus_jax.views.window import window_size
 
+COLUMNS = [
+    *("model", "task", "policy", "diameter", "seed", "mode", "dataset", "input_size"),
+    *("minutes", "memory_gb", "disk_gb", "region"),
+]
+
 
 def window(config: ConfigDict, crop: Crop) -> int:
-    return window_size(crop.policy, crop.diameter, config.image_size, config.protocol == "sealed")
+    sealed = config.protocol == "sealed"
+    return window_size(crop.keeps_inside, crop.diameter, config.image_size, sealed)
 
 
 def plan_table(config: ConfigDict, photographs: dict[str, int]) -> pd.DataFrame:
     """`photographs` counts the labelled rows for each task."""
     rows: list[dict[str, object]] = []
     model, compiled = cost.COSTS[config.model.name], set()
+    step_seconds = functools.cache(functools.partial(cost.step_seconds, config))
     for member in members(config):
         side = window(config, member.crop)
-        seconds = _steps(config, member, photographs[member.task]) * cost.step_seconds(config, side)
+        seconds = _steps(config, member, photographs[member.task]) * step_seconds(side)
         seconds += model.member_seconds + (0 if rows else cost.STUDY_SECONDS)
         if (member.task, side) not in compiled:
             compiled.add((member.task, side))
-            seconds += model.compile_seconds
-        estimates = {
-            "minutes": seconds / 60,
-            "memory_gb": cost.member_bytes(config, side) / 1e9,
-            "disk_gb": 4 * model.parameters / 1e9,
-        }
-        rounded = {name: float(f"{value:.2g}") for name, value in estimates.items()}
+            seconds += model.compile_seconds * (1 + cost.SALIENCY_SHARE * config.saliency)
         rows.append(
-            {**member.columns(), "dataset": dataset_name(config), "input_size": side, **rounded}
+            _row(member, side, seconds, cost.member_bytes(config, side), 4 * model.parameters)
         )
-    return pd.DataFrame(rows)
+    for control in outline_controls(config):
+        rows.append(_row(control, *cost.outline_control(photographs[control.task])))
+    table = pd.DataFrame(rows).assign(dataset=dataset_name(config))
+    return table[COLUMNS]
+
+
+def _row(
+    member: Member, side: int, seconds: float, memory: float, disk: float
+) -> dict[str, object]:
+    estimates = {"minutes": seconds / 60, "memory_gb": memory / 1e9, "disk_gb": disk / 1e9}
+    rounded = {name: float(f"{value:.2g}") for name, value in estimates.items()}
+    return {**member.columns(), "input_size": side, **rounded}
 
 
 def _steps(config: ConfigDict, member: Member, photographs: int) -> float:
     """A member's training and predictions, counted in training steps, for a 70/10/20 split."""
-    training, validation, held_out = (
-        math.ceil(share * photographs / config.train.batch_size) for share in (0.7, 0.1, 0.3)
+    training, validation, test = (
+        math.ceil(share * photographs / config.train.batch_size) for share in (0.7, 0.1, 0.2)
     )
     masks = len(crops(config)) if member.crop == Crop() else 1
-    predicted = config.train.epochs * validation + masks * held_out
-    return config.train.epochs * training + cost.PREDICTION_SHARE * predicted
+    predicted = config.train.epochs * validation + masks * (validation + test)
+    maps = config.saliency * (1 + (config.controls and member.seed == 0)) * test
+    trained = config.train.epochs * training
+    return trained + cost.PREDICTION_SHARE * predicted + cost.SALIENCY_SHARE * maps
 
 
 def describe(plan: pd.DataFrame, config: ConfigDict, photographs: int) -> str:
@@ -53,10 +69,12 @@ def describe(plan: pd.DataFrame, config: ConfigDict, photographs: int) -> str:
     time = f"{minutes / 60:.0f} hours" if minutes > 120 else f"{math.ceil(minutes)} min"
     disk = plan.disk_gb.sum() + photographs * 3 * config.image_size**2 / 1e9
     basis = "as timed in an earlier run" if cost.timings(config) else "roughly"
+    models = (plan["mode"] == "retrain").sum()
+    controls = f" {len(plan) - models} small controls." if config.controls else ""
     return (
-        f"{len(plan)} models: {config.model.name} at {config.image_size} px, "
+        f"{models} models: {config.model.name} at {config.image_size} px, "
         f"{config.protocol} protocol, "
-        f"{config.train.epochs} epochs on {photographs} photographs.\n"
+        f"{config.train.epochs} epochs on {photographs} photographs.{controls}\n"
         f"Cost on {machine.hardware()}, {basis}: {time}, "
         f"{plan.memory_gb.max():.2g} GB of memory for a model, {disk:.2g} GB of disk."
     )

@@ -13,6 +13,7 @@ from ml_collections import ConfigDict
 from fundus_jax import shipped
 from fundus_jax.data.manifest import COLUMNS, LABELS
 from fundus_jax.errors import InputError
+from fundus_jax.study.crops import crops
 
 TASKS = ("glaucoma", "vcdr")
 MODELS = ("resnet50", "resnet18", "tiny")
@@ -26,6 +27,8 @@ def defaults() -> ConfigDict:
             "protocol": "sealed",
             "image_size": 512,
             "seed": 0,
+            "controls": True,
+            "saliency": True,
             "data": {
                 "path": "",
                 "source": "manifest",
@@ -34,6 +37,7 @@ def defaults() -> ConfigDict:
                 "stereo": False,
                 "external": (),
                 "synthetic_patients": 200,
+                "synthetic_signal": "everywhere",
             },
             "model": {"name": "resnet50", "pretrained": True, "weights": ""},
             "train": {
@@ -48,10 +52,13 @@ def defaults() -> ConfigDict:
             "sweep": {
                 "onh": (10, 20, 30, 40, 50, 60),
                 "periphery": (1, 2.5, 5, 10, 20, 30, 40, 50, 60),
+                "sector": (),
+                "ring": (),
                 "seeds": 3,
                 "vcdr_seeds": 0,
             },
             "bootstrap": {"resamples": 5000},
+            "report": {"photographs": False},
         }
     ).lock()
 
@@ -90,6 +97,7 @@ CHECKS: Mapping[str, Check] = {
     "image_size": _between(32, 2048),
     "seed": _between(0, 2**32 - 1),
     "data.synthetic_patients": _between(10, 100_000),
+    "data.synthetic_signal": _one_of("everywhere", "disc", "wedge", "framing"),
     "model.name": _one_of(*MODELS),
     "train.epochs": _between(1, 10_000),
     "train.batch_size": _between(2, 4096),  # batch normalisation needs two
@@ -155,6 +163,7 @@ def check(config: ConfigDict) -> None:
     for key, (allows, expected) in CHECKS.items():
         if not allows(values[key]):
             raise InputError(f"{key} must be {expected}, and is {values[key]!r}.")
+    crops(config)  # refuses a sector or ring that it cannot read
     words = [word.casefold() for words in config.data.labels.values() for word in set(words)]
     if twice := [word for word in words if words.count(word) > 1]:
         raise InputError(f"data.labels gives '{twice[0]}' two meanings.")
@@ -195,7 +204,8 @@ def _parse(key: str, text: str) -> object:
             return {"true": True, "1": True, "false": False, "0": False}[text.lower()]
         if isinstance(default, tuple):
             items = _items(text)
-            return tuple(map(ast.literal_eval, items) if key.startswith("sweep.") else items)
+            are_numbers = key in ("sweep.onh", "sweep.periphery")
+            return tuple(map(ast.literal_eval, items) if are_numbers else items)
         return type(default)(text)
     except (KeyError, ValueError, SyntaxError) as error:
         raise InputError(

@@ -8,6 +8,7 @@ from ml_collections import ConfigDict
 
 from fundus_jax.data import cohort, records, sources, synthetic
 from fundus_jax.data.tables import write_table
+from fundus_jax.errors import InputError
 from fundus_jax.report import summary
 from fundus_jax.study import STAGES, plan, settings
 from fundus_jax.study.folder import RunFolder
@@ -56,7 +57,7 @@ def run(config: ConfigDict, workdir: Path, last_stage: str = "report") -> None:
         if "train" in stages:
             files += sweep.train(prepared)
         if "evaluate" in stages:
-            files += sweep.evaluate(prepared)
+            files += sweep.evaluate()
         if "report" in stages:
             files += sweep.report()
         print(summary.closing(files, is_synthetic=not config.data.path))
@@ -66,7 +67,11 @@ def _read_datasets(config: ConfigDict, folder: RunFolder) -> list[Dataset]:
     """The study's own data, then the external sets."""
     data, name, labels = config.data, settings.dataset_name(config), config.data.labels.to_dict()
     path = data.path or synthetic.write_cohort(
-        folder / "synthetic", data.synthetic_patients, max(192, config.image_size), config.seed
+        folder / "synthetic",
+        data.synthetic_patients,
+        max(192, config.image_size),
+        config.seed,
+        data.synthetic_signal,
     )
     headers = {name: header for name, header in data.columns.items() if header}
     source = sources.Source.named(data.source, str(path))
@@ -89,6 +94,11 @@ def _prepare(config: ConfigDict, datasets: list[Dataset], folder: RunFolder) -> 
     ]
     cohorts = cohort.prepare(builders, config.tasks, config.seed, folder.path)
     folder.claim(config, split=records.fingerprint(cohorts[0].photos, ["digest", "split"]))
+    if config.sweep.sector and any((one.photos.eye == "").any() for one in cohorts):
+        raise InputError(
+            "Sectors need each eye's side, which the records in this workdir lack. "
+            "Choose another --workdir."
+        )
     for prepared, dataset in zip(cohorts, datasets, strict=True):
         print(summary.cohort(prepared.photos, len(dataset.photos)))
     return cohorts

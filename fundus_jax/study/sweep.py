@@ -1,19 +1,24 @@
 """The stages that follow `prepare`. Each returns the files that it wrote."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
 
 from fundus_jax.data.cohort import Cohort
 from fundus_jax.data.tables import write_table
-from fundus_jax.evaluation import metrics
-from fundus_jax.report import curves, summary
+from fundus_jax.evaluation import comparisons, metrics, sectors, visibility
+from fundus_jax.evaluation.results import Results
+from fundus_jax.files import save_arrays
+from fundus_jax.report import summary
+from fundus_jax.study.controls import OutlineExperiment, baseline_predictions
+from fundus_jax.study.examples import example_crops
 from fundus_jax.study.experiment import Experiment, starting_weights
+from fundus_jax.study.explain import explain_members
 from fundus_jax.study.folder import RunFolder
-from fundus_jax.study.members import Member, members
+from fundus_jax.study.members import Member, members, outline_controls
 from fundus_jax.study.predict import predict_members
 from fundus_jax.study.train import train_members
 from fundus_jax.training.loop import is_trained
@@ -22,34 +27,74 @@ from fundus_jax.training.loop import is_trained
 class Sweep:
     def __init__(self, config: ConfigDict, folder: RunFolder):
         self._config, self._folder = config, folder
-        self._untrained = [one for one in members(config) if not is_trained(folder.model(one.name))]
-        if self._untrained:
+        if self._untrained(members(config)):
             self._weights = starting_weights(config.model)
 
     def train(self, cohorts: Sequence[Cohort]) -> list[Path]:
-        for experiment, group in self._by_task(cohorts, self._untrained):
-            train_members(experiment, group, self._weights, self._folder)
+        config = self._config
+        self._cohorts = cohorts
+        self._experiments = [Experiment(config, cohorts, task) for task in config.tasks]
+        self._outlines = {task: OutlineExperiment(config, cohorts, task) for task in config.tasks}
+        for experiment in self._experiments:
+            task = experiment.task
+            if untrained := self._untrained(_of(task, members(config))):
+                train_members(experiment, untrained, self._weights, self._folder)
+            if untrained := self._untrained(_of(task, outline_controls(config))):
+                print(f"Training {len(untrained)} {task} controls on the masks' outlines.")
+                self._outlines[task].train(untrained, self._folder)
         return [self._folder / "models"]
 
-    def evaluate(self, cohorts: Sequence[Cohort]) -> list[Path]:
+    def evaluate(self) -> list[Path]:
         config, folder = self._config, self._folder
-        tables = [
-            predict_members(experiment, group, folder)
-            for experiment, group in self._by_task(cohorts, members(config))
-        ]
-        write_table(pd.concat(tables, ignore_index=True), folder / "predictions.csv")
-        predictions = metrics.read_results(folder / "predictions.csv")
-        figures = metrics.metrics_table(predictions, config.bootstrap.resamples, config.seed)
-        write_table(figures, folder / "metrics.csv")
-        print(summary.results(figures))
-        return [folder / "predictions.csv", folder / "metrics.csv"]
+        write_table(self._predictions(), folder / "predictions.csv")
+        results, resampling = Results(folder.path), (config.bootstrap.resamples, config.seed)
+        predictions, kept = results.predictions, results.photos.query("status == 'kept'")
+        write_table(metrics.metrics_table(predictions, *resampling), folder / "metrics.csv")
+        tables = {
+            "comparisons": comparisons.comparison_table(predictions, *resampling),
+            "seeds": metrics.seed_table(predictions),
+            "subgroups": metrics.subgroup_table(predictions, kept, *resampling),
+            "disc_visible": visibility.visibility_table(
+                self._cohorts, config.tasks, config.sweep.onh
+            ),
+            "sectors": self._saliency(),
+        }
+        for name, table in tables.items():
+            write_table(table, folder / f"tables/{name}.csv")
+        print(summary.results(results))
+        return [folder / name for name in ("predictions.csv", "metrics.csv", "tables")]
 
     def report(self) -> list[Path]:
-        figures = metrics.read_results(self._folder / "metrics.csv")
-        return curves.save_figure(figures, self._config.protocol, self._folder / "figures")
+        from fundus_jax.report import page  # Matplotlib is slow to import
 
-    def _by_task(
-        self, cohorts: Sequence[Cohort], chosen: Sequence[Member]
-    ) -> Iterator[tuple[Experiment, list[Member]]]:
-        for task, group in itertools.groupby(chosen, lambda member: member.task):
-            yield Experiment(self._config, cohorts, task), list(group)
+        examples = example_crops(self._config, self._cohorts[0])
+        return page.write_report(Results(self._folder.path), examples)
+
+    def _untrained(self, chosen: Sequence[Member]) -> list[Member]:
+        return [member for member in chosen if not is_trained(self._folder.model(member.name))]
+
+    def _predictions(self) -> pd.DataFrame:
+        config, tables = self._config, []
+        for experiment in self._experiments:
+            task = experiment.task
+            tables += predict_members(experiment, _of(task, members(config)), self._folder)
+            if controls := _of(task, outline_controls(config)):
+                tables += predict_members(self._outlines[task], controls, self._folder)
+                tables += baseline_predictions(experiment, self._cohorts)
+        return pd.concat(tables, ignore_index=True)
+
+    def _saliency(self) -> pd.DataFrame:
+        """Writes saliency.npz, and returns the sectors' shares."""
+        maps: dict[str, np.ndarray] = {}
+        tables = []
+        for experiment in self._experiments if self._config.saliency else ():
+            chosen = _of(experiment.task, members(self._config))
+            drawn, shares = explain_members(experiment, chosen, self._folder)
+            maps |= drawn
+            tables += shares
+        save_arrays(self._folder / "saliency.npz", maps)
+        return pd.concat(tables or [pd.DataFrame()]).reindex(columns=sectors.COLUMNS)
+
+
+def _of(task: str, chosen: Sequence[Member]) -> list[Member]:
+    return [member for member in chosen if member.task == task]

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import dataclasses
 import json
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -19,7 +20,6 @@ from fundus_jax.study.members import Member
 from fundus_jax.study.settings import dataset_name
 from fundus_jax.training import checkpoints, loop
 from fundus_jax.training.step import Plateau
-from fundus_jax.views.crop import Mask
 
 BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left{postfix}"
 
@@ -40,26 +40,24 @@ def train_members(
         if step:
             print(f"Resuming {member.name} at step {step} of {steps}.")
 
-    def window(member: Member) -> int:
-        return plan.window(config, member.crop)
-
     def trainee(member: Member) -> loop.Trainee:
         inputs = {
             "model": config.model.name,
             "image_size": config.image_size,
             "protocol": config.protocol,
         }
-        outputs = {"target_mean": experiment.mean, "target_deviation": experiment.deviation}
+        outputs = dataclasses.asdict(experiment.scale)
         notes = {
             "member": json.dumps({**member.columns(), "dataset": dataset_name(config)}),
             "preprocessing": json.dumps(inputs | outputs),
         }
-        return loop.Trainee(
-            folder.model(member.name), Mask.of(member.crop.policy, member.crop.diameter), notes
-        )
+        return loop.Trainee(folder.model(member.name), experiment.variant(member.crop), notes)
 
     # The bar counts arithmetic, as a step on a small window is far quicker than one on a frame.
-    work = {member: round(cost.step_work(config, window(member))) for member in members}
+    work = {
+        member: round(cost.step_work(config, plan.window(config, member.crop)))
+        for member in members
+    }
     total = sum((steps - done[member]) * work[member] for member in members)
     with tqdm.tqdm(
         desc=f"Training {len(members)} {experiment.task} models",
@@ -70,7 +68,7 @@ def train_members(
     ) as bar:
         # A group shares its batches, so its members have one seed and stand at one step.
         for side, group in experiment.groups(
-            members, window, shared=lambda member: (member.seed, done[member])
+            members, shared=lambda member: (member.seed, done[member])
         ):
             seed = group[0].random_seed(config.seed)
             with _watching(config, group, side, work[group[0]], bar) as on_step:

@@ -8,12 +8,17 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from fundus_jax.views.augmentation import augment
-from fundus_jax.views.geometry import Grid, inside_field, spared_by_mask
+from fundus_jax.views.geometry import Grid, inside_field
 from fundus_jax.views.illumination import subtract_background
+
+Record = Mapping[str, Array]
+Pixels = Bool[Array, "window window"]
+
+LEFT_EYE = 1  # in a record's `eye`
 
 
 class Mask(NamedTuple):
-    """Arrays and not constants, so that one compiled program serves every mask."""
+    """A circle. Arrays and not constants, so that one compiled program serves every mask."""
 
     diameter: Float[Array, ""]  # as a fraction of the frame's width
     keep_inside: Bool[Array, ""]
@@ -22,30 +27,56 @@ class Mask(NamedTuple):
     def of(cls, policy: str, percent: float) -> "Mask":
         return cls(jnp.float32(percent / 100), jnp.bool_(policy == "periphery"))
 
+    def encloses(self, grid: Grid, record: Record) -> Pixels:
+        return in_circle(grid, record, self.diameter)
+
+
+class Region(NamedTuple):
+    """A sector of a ring."""
+
+    diameter: Float[Array, ""]
+    keep_inside: Bool[Array, ""]
+    inner_diameter: Float[Array, ""]
+    sector: Float[Array, " 2"]
+
+    def encloses(self, grid: Grid, record: Record) -> Pixels:
+        ring = in_circle(grid, record, self.diameter)
+        ring &= ~in_circle(grid, record, self.inner_diameter)
+        return ring & grid.in_sector(disc_centre(record), record["eye"] == LEFT_EYE, self.sector)
+
+
+def disc_centre(record: Record) -> Float[Array, " 2"]:
+    """On a pixel's centre, a mask has the same outline in every photograph."""
+    return jnp.floor(record["disc"]) + 0.5
+
+
+def in_circle(grid: Grid, record: Record, diameter: Float[Array, ""]) -> Pixels:
+    return grid.within(disc_centre(record), jnp.full(2, diameter * len(record["image"]) / 2))
+
 
 @dataclasses.dataclass(frozen=True)
 class CropView:
     window: int
     sealed: bool
 
+    def layout(self, record: Record, mask: Mask | Region) -> tuple[Grid, Pixels]:
+        """Which pixels of the record the input is made of, and which of those are visible."""
+        # A window on the disc does not tell where in the photograph the disc was.
+        centred = jnp.logical_and(self.sealed, mask.keep_inside) & (mask.diameter <= 1)
+        corner = jnp.where(centred, disc_centre(record) - self.window // 2, 0.5)
+        grid = Grid(*corner[:, None] + jnp.arange(self.window))
+        in_field = inside_field(grid, record["ellipses"], record["box"], len(record["image"]))
+        return grid, in_field & (mask.encloses(grid, record) == mask.keep_inside)
+
     def __call__(
-        self, record: Mapping[str, Array], mask: Mask, key: PRNGKeyArray | None
+        self, record: Record, mask: Mask | Region, key: PRNGKeyArray | None
     ) -> tuple[Float[Array, "window window 3"], Float[Array, ""]]:
         """Returns the network's input and its target. Without a key, nothing is random."""
-        size = record["image"].shape[0]
-        # On a pixel's centre, the mask has the same outline in every photograph.
-        disc = jnp.floor(record["disc"]) + 0.5
-        # A window on the disc does not tell where in the photograph the disc was.
-        centred = jnp.logical_and(self.sealed, mask.keep_inside)
-        corner = jnp.where(centred, disc.astype(int) - self.window // 2, 0)
-        columns, rows = corner[:, None] + jnp.arange(self.window)
+        grid, visible = self.layout(record, mask)
+        columns, rows = (jnp.floor(axis).astype(int) for axis in grid)
         image = (
             record["image"].take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip") / 255
         )
-
-        grid = Grid(columns + 0.5, rows + 0.5)
-        visible = inside_field(grid, record["ellipses"], record["box"], size)
-        visible &= spared_by_mask(grid, disc, mask.diameter * size / 2, mask.keep_inside)
         # As published, the blur runs over everything and smears hidden pixels into view.
         weight = (visible if self.sealed else jnp.ones_like(visible)).astype(jnp.float32)
         image = subtract_background(image, weight, sigma=record["field_radius"] / 30)
@@ -53,6 +84,7 @@ class CropView:
 
         # Augmenting comes last, so it cannot bring back what was hidden.
         if key is not None:
+            size, disc = len(record["image"]), disc_centre(record)
             from_disc = Grid((grid.x - disc[0]) / size, (grid.y - disc[1]) / size)
             image = augment(jnp.dstack([image, visible]), from_disc, size, key)
         return image, record["target"]

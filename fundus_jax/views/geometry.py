@@ -21,6 +21,14 @@ class Grid(NamedTuple):
         across, down = (self.x - centre[0]) * radii[1], (self.y - centre[1]) * radii[0]
         return across[None, :] ** 2 + down[:, None] ** 2 < (radii[0] * radii[1]) ** 2
 
+    def in_sector(
+        self, disc: Float[Array, " 2"], is_left: Bool[Array, ""], sector: Float[Array, " 2"]
+    ) -> Bool[Array, "window window"]:
+        """`sector` is one of `sectors.SECTORS`. A right eye's macula lies left of its disc."""
+        temporal = jnp.where(is_left, 1, -1) * (self.x - disc[0])
+        degrees = jnp.degrees(jnp.arctan2((disc[1] - self.y)[:, None], temporal[None, :]))
+        return (degrees + 360 - sector[0]) % 360 < sector[1]
+
 
 def inside_field(
     grid: Grid, ellipses: Float[Array, "ellipses 4"], box: Float[Array, " 4"], size: int
@@ -33,10 +41,3 @@ def inside_field(
     for ellipse in ellipses:
         inside &= grid.within(ellipse[:2], ellipse[2:] - margin)
     return inside
-
-
-def spared_by_mask(
-    grid: Grid, disc: Float[Array, " 2"], radius: Float[Array, ""], keep_inside: Bool[Array, ""]
-) -> Bool[Array, "window window"]:
-    """The circle for a periphery crop, and all the rest for an ONH crop."""
-    return grid.within(disc, jnp.full(2, radius)) == keep_inside

@@ -6,9 +6,9 @@ import math
 WINDOW_STEP = 32
 
 
-def window_size(policy: str, percent: float, size: int, sealed: bool) -> int:
-    """The side of a member's input: under `sealed`, just enough for a periphery circle."""
-    if not sealed or policy != "periphery":
+def window_size(keeps_inside: bool, percent: float, size: int, sealed: bool) -> int:
+    """The side of a member's input: under `sealed`, just enough for a circle that is kept."""
+    if not (sealed and keeps_inside):
         return size
     circle = 2 * math.ceil(size * percent / 200) - 1  # odd, as it sits on a pixel's centre
     return min(size, WINDOW_STEP * math.ceil(circle / WINDOW_STEP))

@@ -1,0 +1,70 @@
+"""A run's result files, read back."""
+
+import functools
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from ml_collections import ConfigDict
+
+from fundus_jax.data.tables import unescaped
+from fundus_jax.errors import InputError, first_few
+
+# Patient 007 is not patient 7, and a site may be called NA.
+TEXT = [
+    *("dataset", "image", "patient", "region", "reason", "split", "eye", "age", "sex", "site"),
+    *("mean_deviation", "identical_to", "copy_of", "note", "group"),
+]
+
+
+def read_results(path: Path) -> pd.DataFrame:
+    if not path.exists():
+        raise InputError(f"There is no {path}. Run the study's command again to write it.")
+    table = pd.read_csv(path, dtype=dict.fromkeys(TEXT, str), keep_default_na=False, na_values=[""])
+    return table.assign(
+        **{name: unescaped(table[name].fillna("")) for name in TEXT if name in table}
+    )
+
+
+class Results:
+    """Each table is read when it is first asked for."""
+
+    def __init__(self, path: Path):
+        self.path = path
+        stored = json.loads((path / "config.json").read_text())
+        self.config, self.versions = ConfigDict(stored["config"]), stored["versions"]
+
+    @functools.cached_property
+    def photos(self) -> pd.DataFrame:
+        return read_results(self.path / "photos.csv")
+
+    @functools.cached_property
+    def predictions(self) -> pd.DataFrame:
+        return read_results(self.path / "predictions.csv")
+
+    @functools.cached_property
+    def metrics(self) -> pd.DataFrame:
+        return read_results(self.path / "metrics.csv")
+
+    @property
+    def table_names(self) -> list[str]:
+        return sorted(file.stem for file in self.path.glob("tables/*.csv"))
+
+    def table(self, name: str) -> pd.DataFrame:
+        """One of tables/, such as `comparisons`."""
+        if self.table_names and name not in self.table_names:
+            raise InputError(f"There is no table {name!r}, but {first_few(self.table_names, 20)}.")
+        return read_results(self.path / "tables" / f"{name}.csv")
+
+    @functools.cached_property
+    def maps(self) -> dict[str, np.ndarray]:
+        """Mean saliency, by names such as `glaucoma-onh30-trained`."""
+        if not (path := self.path / "saliency.npz").exists():
+            return {}
+        with np.load(path) as arrays:
+            return dict(arrays)
+
+    def history(self, model: str) -> pd.DataFrame:
+        """A model's losses and learning rate by epoch."""
+        return read_results(self.path / "models" / model / "history.csv").set_index("epoch")

@@ -1,0 +1,52 @@
+"""Whole studies of synthetic cohorts whose signal lies in one known place: `make test-slow`."""
+
+import pytest
+
+from fundus_jax import main
+from fundus_jax.api import open_run
+
+pytestmark = pytest.mark.slow
+
+
+def planted(signal, workdir, words="glaucoma", onh="30", periphery="()"):
+    settings = {
+        "data.synthetic_signal": signal,
+        "data.synthetic_patients": 400,
+        "sweep.onh": onh,
+        "sweep.periphery": periphery,
+        "sweep.seeds": 1,
+    }
+    flags = [f"--config.{name}={value}" for name, value in settings.items()]
+    main.run(["", f"--config=configs/roar.py:{words}", f"--workdir={workdir}", *flags])
+    run = open_run(workdir)
+    aucs = run.metrics.query("level == 'patient' and mode == 'retrain'").set_index("policy")
+    return run, aucs, (workdir / "report.html").read_text()
+
+
+def test_signal_in_the_disc_only(tmp_path):
+    _, aucs, page = planted("disc", tmp_path)
+    assert aucs.value["none"] > 0.9
+    assert aucs.ci_low["onh"] < 0.5 < aucs.ci_high["onh"]
+    assert "no evidence beyond the disc" in page
+
+
+def test_signal_in_an_inferotemporal_wedge_only(tmp_path):
+    run, aucs, page = planted("wedge", tmp_path)
+    assert aucs.value["onh"] >= 0.9
+    assert "there is evidence beyond the disc" in page and "Framing is a shortcut" not in page
+    sectors = run.table("sectors").query("policy == 'onh'").set_index(["weights", "eye", "sector"])
+    density = (sectors.share / sectors.area_share).unstack()
+    print(sectors.share.unstack().round(3), density.round(2), sep="\n")
+    for eye in ("left", "right"):
+        assert sectors.share["trained", eye].idxmax() == "inferotemporal"
+        assert density.loc["trained", eye].idxmax() == "inferotemporal"
+
+
+def test_no_signal_but_biased_framing(tmp_path):
+    aucs = {}
+    for protocol, words in {"paper": "glaucoma,paper", "sealed": "glaucoma"}.items():
+        _, aucs[protocol], page = planted("framing", tmp_path / protocol, words, periphery="10")
+        assert "Framing is a shortcut" in page and "no evidence beyond the disc" in page
+        assert "model beats every control" not in page and "That beats every control" not in page
+    assert aucs["paper"].ci_low["periphery"] > 0.6
+    assert aucs["sealed"].ci_low["periphery"] < 0.5 < aucs["sealed"].ci_high["periphery"]
