@@ -34,7 +34,8 @@ def test_signal_in_an_inferotemporal_wedge_only(tmp_path):
     run, aucs, page = planted("wedge", tmp_path)
     assert aucs.value["onh"] >= 0.9
     assert "there is evidence beyond the disc" in page and "Framing is a shortcut" not in page
-    sectors = run.table("sectors").query("policy == 'onh'").set_index(["weights", "eye", "sector"])
+    sectors = run.table("sectors").query("policy == 'onh'")
+    sectors = sectors.set_index(["weights", "eye", "sector"]).sort_index()
     density = (sectors.share / sectors.area_share).unstack()
     print(sectors.share.unstack().round(3), density.round(2), sep="\n")
     for eye in ("left", "right"):

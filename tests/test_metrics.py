@@ -117,8 +117,8 @@ def test_one_class_has_no_auc(label):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("patients", "least"), [(60, 0.91), (200, 0.93), (720, 0.93)])
-def test_intervals_cover_the_truth_with_correlated_eyes(patients, least):
+@pytest.mark.parametrize("patients", [60, 200, 720])
+def test_intervals_cover_the_truth_with_correlated_eyes(patients):
     """A patient has one to three photographs, which share the label and 80% of the noise."""
     random = np.random.default_rng(0)
     owners = np.repeat(np.arange(patients), random.integers(1, 4, patients))
@@ -151,4 +151,4 @@ def test_intervals_cover_the_truth_with_correlated_eyes(patients, least):
         )
     coverage = pd.DataFrame(covered).mean()
     print(patients, coverage.to_dict())
-    assert coverage.between(least, 0.97).all()
+    assert coverage.between(0.93, 0.97).all()

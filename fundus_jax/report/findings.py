@@ -1,5 +1,6 @@
 """The report's opening sentences. Each is computed from the figures, and claims no more."""
 
+import math
 from collections.abc import Iterator
 
 import pandas as pd
@@ -90,8 +91,9 @@ def _conclusion(settings: pd.DataFrame, config: ConfigDict) -> Iterator[str]:
             "that. Run the sealed protocol before you conclude that evidence lies beyond the disc."
         )
     else:
+        share = math.floor(100 * (1 - hidden.disc_visible[won.index].max()))
+        most = "all" if share == 100 else f"at least {share}% of the"
         yield (
-            f"At {percents(won)} the whole disc is hidden in at least "
-            f"{1 - hidden.disc_visible[won.index].max():.0%} of the photographs, so there is "
+            f"At {percents(won)} the whole disc is hidden in {most} test photographs, so there is "
             "evidence beyond the disc that no single control explains."
         )
