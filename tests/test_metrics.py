@@ -103,7 +103,7 @@ def test_runs_are_averaged_and_a_patient_takes_their_highest_score():
         100,
         0,
     )
-    assert table[["level", "value", "n"]].to_numpy().tolist() == [
+    assert table[table.metric == "auc"][["level", "value", "n"]].to_numpy().tolist() == [
         ["patient", 0.5, 3],
         ["image", 0.75, 4],
     ]

@@ -1,4 +1,4 @@
-"""What a manifest's cells mean: labels, eyes, numbers and paths, as people type them."""
+"""A manifest's columns, and each row's files and labels."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,23 +6,26 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fundus_jax.data.cells import (
+    EYE,
+    GLAUCOMA,
+    SPLIT,
+    check_patients,
+    is_missing,
+    numbers,
+    plain_words,
+    refuse,
+    words,
+)
 from fundus_jax.data.paths import Finder
-from fundus_jax.errors import InputError, first_few
+from fundus_jax.errors import InputError
 
-MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "-")
-WORDS: Mapping[str, Mapping[object, Sequence[str]]] = {
-    "glaucoma": {
-        1.0: ("1", "yes", "y", "true", "glaucoma", "gon+", "positive"),
-        0.0: ("0", "no", "n", "false", "normal", "healthy", "gon-", "negative"),
-    },
-    "eye": {"right": ("od", "r", "right"), "left": ("os", "l", "left")},
-    "split": {
-        "train": ("train", "training"),
-        "validation": ("validation", "val", "valid"),
-        "test": ("test", "testing"),
-    },
-}
+WORDS = {"glaucoma": GLAUCOMA, "eye": EYE, "split": SPLIT}
 LABELS = {"glaucoma": 1.0, "normal": 0.0, "excluded": np.nan}  # the parts of data.labels
+MAPPING_ADVICE = (
+    "Say what each such word means with "
+    "--config.data.labels.glaucoma=WORD,WORD, .normal=WORD or .excluded=WORD."
+)
 RANGES = {
     "vcdr": (0, 1),
     "field_of_view": (5, 200),
@@ -52,15 +55,15 @@ def parse(
     cells[[label for label in ("glaucoma", "vcdr") if label not in tasks]] = ""
 
     photos = cells[list(TEXT)].copy()
-    words = _plain_words(pd.Series(list(labels), dtype=str))
-    meanings = _plain_words(cells.glaucoma).map(dict(zip(words, labels.values(), strict=True)))
-    unmapped = _words(cells.glaucoma.mask(meanings.notna(), ""))
+    mapped = plain_words(pd.Series(list(labels), dtype=str))
+    meanings = plain_words(cells.glaucoma).map(dict(zip(mapped, labels.values(), strict=True)))
+    unmapped = words(cells.glaucoma.mask(meanings.notna(), ""), GLAUCOMA, MAPPING_ADVICE)
     photos["glaucoma"] = unmapped.astype(float).fillna(meanings.map(LABELS).astype(float))
     for name in ("eye", "split"):
-        photos[name] = _words(cells[name]).fillna("").astype(str)
+        photos[name] = words(cells[name], WORDS[name]).fillna("").astype(str)
     for name in RANGES:
-        photos[name] = _numbers(cells[name])
-    _refuse(
+        photos[name] = _number_column(cells[name])
+    refuse(
         cells.disc_x + ", " + cells.disc_y,
         photos.disc_x.isna() != photos.disc_y.isna(),
         "The disc's centre needs both disc_x and disc_y",
@@ -71,7 +74,7 @@ def parse(
     masks = cells.disc_mask.mask(is_missing(cells.disc_mask), "")
     for column, names in {"path": cells.image, "mask_path": masks}.items():
         files = pd.Series(map(finder.files, folders, names), cells.index)
-        _refuse(
+        refuse(
             names,
             files.map(len) > 1,
             "Some names fit several files, which differ in extension or letter case; "
@@ -84,79 +87,18 @@ def parse(
     photos.loc[left_out, "reason"] = "the label '" + cells.glaucoma[left_out] + "' is excluded"
     photos.loc[photos.image == "", "reason"] = "no file name"
     if "patient" in rows:
-        _check_patients(photos.patient[photos.reason == ""])
+        check_patients(photos.patient[photos.reason == ""])
     else:
         photos["patient"] = photos.image
     return photos
 
 
-def _plain(cells: pd.Series) -> pd.Series:
-    return cells.str.normalize("NFKC").str.casefold()
-
-
-def _plain_words(cells: pd.Series) -> pd.Series:
-    """A spreadsheet may write 1 as 1.0 or 1,00, and people write GON - for GON-."""
-    plain = _plain(cells).str.replace("[\N{MINUS SIGN}\N{EN DASH}]", "-", regex=True)
-    return plain.str.replace(r"\s+|(?<=\d)[.,]0+$", "", regex=True)
-
-
-def is_missing(cells: pd.Series) -> pd.Series:
-    return _plain(cells).isin(MISSING)
-
-
-def _refuse(cells: pd.Series, wrong: pd.Series, problem: str, advice: str = "") -> None:
-    if wrong.any():
-        found = first_few(f"'{cell}' in row {row}" for row, cell in cells[wrong].items())
-        raise InputError(f"{problem}. Found {found}.{advice}")
-
-
-def _words(cells: pd.Series) -> pd.Series:
-    meanings = WORDS[str(cells.name)]
-    values = _plain_words(cells).map(
-        {word: value for value, words in meanings.items() for word in words}
-    )
-    expected = ", or ".join(map("/".join, meanings.values()))
-    wrong = values.isna() & ~is_missing(cells)
-    advice = ""
-    if cells.name == "glaucoma" and wrong.any():
-        advice = (
-            f" Say what {first_few(map(repr, cells[wrong].unique()), 10)} means with "
-            "--config.data.labels.glaucoma=WORD,WORD, .normal=WORD or .excluded=WORD."
-        )
-    _refuse(cells, wrong, f"The {cells.name} column takes {expected}, or an empty cell", advice)
-    return values
-
-
-def _numbers(cells: pd.Series) -> pd.Series:
+def _number_column(cells: pd.Series) -> pd.Series:
     low, high = RANGES[str(cells.name)]
     if high > 1000:
-        _refuse(
+        refuse(
             cells,
             cells.str.fullmatch(r"[1-9][.,]\d{3}"),
             f"Write {cells.name} without a thousands separator",
         )
-    values = pd.to_numeric(
-        _plain(cells).str.replace(",", ".").str.removesuffix("°"), errors="coerce"
-    ).astype(np.float64)
-    _refuse(
-        cells,
-        ~values.between(low, high) & ~is_missing(cells),
-        f"The {cells.name} column takes numbers from {low} to {high}",
-    )
-    return values
-
-
-def _check_patients(patients: pd.Series) -> None:
-    """A guess here could put one person's eyes on both sides of the split."""
-    _refuse(
-        patients,
-        is_missing(patients),
-        "Every photograph needs its patient, since the table has a patient column",
-    )
-    plain = _plain(patients).str.replace(r"\s+", "", regex=True)
-    spellings = patients.groupby(plain).transform("nunique")
-    _refuse(
-        patients,
-        (spellings > 1) & ~patients.duplicated(),
-        "Some patient ids differ only in letter case or spacing; spell each patient one way",
-    )
+    return numbers(cells, low, high, unit="°")

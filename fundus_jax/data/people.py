@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fundus_jax.data.manifest import is_missing
+from fundus_jax.data.cells import is_missing
 
 # 64, 64.5, 64 years, DICOM's 064Y, and the >89 or 90+ of anonymised tables.
 AGE = r"(?i)^[<>≤≥]?=?\s*(\d+(?:[.,]\d+)?)\s*(?:\+|y[a-z./ ]*)?$"

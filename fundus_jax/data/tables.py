@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+import bs4
 import pandas as pd
 
 from fundus_jax.errors import InputError, MissingColumnError, first_few
@@ -23,6 +23,8 @@ DELIMITERS = ",;\t|"
 # A cell that a spreadsheet would run as a formula. A negative number is none.
 FORMULA = re.compile(r"^(?=[=+@\t\r]|-(?![\d.]*$))")
 
+RENAMING_ADVICE = "Name the one that holds '{name}' with --config.data.columns.{name}=\"{guess}\"."
+
 Rows = list[list[str]]
 
 
@@ -31,11 +33,13 @@ def read_table(
     headers: Mapping[str, str],
     required: Iterable[str] = ("image",),
     first_column: str = "",
+    advice: str = RENAMING_ADVICE,
 ) -> pd.DataFrame:
     """The columns that `headers` finds, as text, indexed by the row's number in the file.
 
     `headers` maps our name to the user's. The header row is the first that names the first of
     `required`. `first_column` is our name for the leftmost column, whatever its header.
+    `advice` ends the message for a column that is missing.
     """
     if not path.is_file():
         raise InputError(f"Cannot find the table {path}.")
@@ -46,7 +50,7 @@ def read_table(
     rows = _sheet_rows(path, key) if is_sheet else _text_rows(path, key)
     start = _header_row(rows, key)
     header = rows[start] if start is not None else max(rows[:MAX_TITLE_ROWS], key=len, default=[])
-    places = _find_columns(path, header, headers, required)
+    places = _find_columns(path, header, headers, required, advice)
     if first_column:
         places[first_column] = 0
 
@@ -102,7 +106,7 @@ def _header_row(rows: Rows, key: str) -> int | None:
 
 
 def _find_columns(
-    path: Path, header: list[str], headers: Mapping[str, str], required: Iterable[str]
+    path: Path, header: list[str], headers: Mapping[str, str], required: Iterable[str], advice: str
 ) -> dict[str, int]:
     plain = [_plain(cell) for cell in header]
     for name in required:
@@ -114,7 +118,7 @@ def _find_columns(
             raise MissingColumnError(
                 f"{path} has no column '{headers[name]}'. "
                 f"Its columns are: {first_few(found, 30) or 'none'}. "
-                f"Name the one that holds '{name}' with --config.data.columns.{name}=\"{guess}\"."
+                + advice.format(name=name, guess=guess)
             )
     if twice := [theirs for theirs in headers.values() if plain.count(_plain(theirs)) > 1]:
         raise InputError(
@@ -128,10 +132,10 @@ def _find_columns(
 
 
 def _text_rows(path: Path, key: str) -> Rows:
-    decoded = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if decoded is None:
+    # In this order, after any byte-order mark. A guess by likelihood can take UTF-8 for the other.
+    decoded = bs4.UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"])
+    if (text := decoded.unicode_markup) is None or "\0" in text:
         raise InputError(f"{path} is not a text table. Save it as CSV (UTF-8) or as xlsx.")
-    text = str(decoded)
 
     def split(delimiter: str) -> Iterable[list[str]]:
         return csv.reader(

@@ -7,7 +7,7 @@ import pandas as pd
 
 from fundus_jax.data import people
 from fundus_jax.evaluation.headlines import HEADLINES
-from fundus_jax.stats import kernels
+from fundus_jax.stats import clustered, kernels
 from fundus_jax.stats.bootstrap import Resampled, resample
 
 CROP = ["policy", "diameter", "region"]
@@ -53,10 +53,18 @@ class Cases:
         return resample(kernel, labels, self.table.to_numpy().T, patients, resamples, seed)
 
     def estimates(self, resamples: int, seed: int) -> pd.DataFrame:
-        return pd.concat(
-            self.settings.assign(metric=metric, **draws.estimate()._asdict(), n=len(self.table))
+        tables = [
+            self.settings.assign(metric=metric, **draws.estimate()._asdict())
             for metric, draws in self.resampled(resamples, seed).items()
-        ).assign(task=self.task)
+        ]
+        if self.task == "glaucoma":
+            patients, names = pd.factorize(self.patients)
+            errors = [
+                clustered.auc(self.labels == 1, scores, patients, len(names)).error
+                for scores in self.table.to_numpy().T
+            ]
+            tables.append(self.settings.assign(metric="auc_se_clustered", value=errors))
+        return pd.concat(tables).assign(task=self.task, n=len(self.table))
 
 
 def by_test_set(predictions: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:

@@ -51,6 +51,25 @@ def results(run: Results) -> str:
     return "\n".join(blocks)
 
 
+def scores(metrics: pd.DataFrame, comparisons: pd.DataFrame) -> str:
+    """Of the command `score`. As in the paper, each model is set against the best."""
+    aucs = metrics[metrics.metric == "auc"]
+    cells = [interval(row.value, row.ci_low, row.ci_high, 3) for row in aucs.itertuples()]
+    table = aucs.assign(cell=cells).pivot(index="model", columns="level", values="cell")
+    by_image = aucs[aucs.level == "image"].set_index("model").value
+    table = table.loc[by_image.sort_values(ascending=False, kind="stable").index]
+    table = table.rename_axis(index=None, columns=None).add_suffix(" AUC [95% interval]")
+    if len(pairs := comparisons[comparisons.level == "image"]):
+        best = table.index[0]
+        p_values = {
+            row.against if row.model == best else row.model: f"{row.p_holm:.3g}"
+            for row in pairs.itertuples()
+            if best in (row.model, row.against)
+        }
+        table["adjusted P against the best"] = pd.Series(p_values)
+    return table.fillna("").to_string() + "\n"
+
+
 def closing(files: Sequence[Path], is_synthetic: bool) -> str:
     lines = ["", "Output:", *(f"  {file}" for file in files)]
     if is_synthetic:
