@@ -9,8 +9,7 @@ import numpy as np
 
 from benchmarks import timing
 from fundus_jax.evaluation.saliency import Viewer, saliency_step
-from fundus_jax.models.network import Network
-from fundus_jax.models.resnet import ARCHITECTURES, ResNet
+from fundus_jax.models import catalogue
 from fundus_jax.training import losses, step
 from fundus_jax.training.ensemble import Ensemble
 from fundus_jax.views.crop import CropView, Mask
@@ -19,10 +18,10 @@ RANDOM = np.random.default_rng()
 
 
 def start(model: str, view: Callable, members: int) -> tuple[step.Learner, Ensemble, step.State]:
-    network = Network(lambda rngs: ResNet(ARCHITECTURES[model], rngs))
-    weights = jax.tree.map(
-        lambda like: 0.03 * RANDOM.standard_normal(like.shape, np.float32) + (like.ndim == 1),
-        network.shapes,
+    network = catalogue.network(model)
+    weights = catalogue.glorot_weights(network, RANDOM.integers(2**31))
+    weights.parameters["head.kernel"] += RANDOM.normal(
+        0, 0.03, weights.parameters["head.kernel"].shape
     )
     ensemble = Ensemble(members)
     state = step.initial_state(weights, Mask.of("periphery", 60), 0, 1e-4, 1)
@@ -59,8 +58,10 @@ def stepping(
     return work
 
 
-def training(size: int, batch: int, members: int = 1) -> Callable[[], float]:
-    return stepping("resnet50", as_given, members, itertools.repeat(inputs(size, batch)))
+def training(
+    size: int, batch: int, members: int = 1, model: str = "resnet50"
+) -> Callable[[], float]:
+    return stepping(model, as_given, members, itertools.repeat(inputs(size, batch)))
 
 
 def prediction(size: int, batch: int) -> Callable[[], float]:

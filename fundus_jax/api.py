@@ -50,6 +50,8 @@ class Run(Results):
 
     def load(self, name: str) -> "Model":
         """A member, such as `glaucoma-none-seed0`."""
+        if self.config.get("folds"):
+            raise InputError("Only the members of a remove-and-retrain study can be loaded.")
         trained = self.members.query("trained").index
         if name not in trained:
             raise InputError(

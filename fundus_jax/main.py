@@ -16,6 +16,7 @@ For anyone's table with the columns patient, label, prediction and, optionally, 
   fundus-jax score --predictions=TABLE --workdir=DIR [--by=COLUMN,COLUMN]
 
 Configs: configs/roar.py:glaucoma, :vcdr or :all, optionally followed by ,quick and ,paper
+         configs/transfer.py or configs/transfer.py:quick, which compare three networks
 Settings are given as --config.NAME=VALUE; docs/settings.md lists them.
 """
 

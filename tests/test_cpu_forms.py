@@ -11,8 +11,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from fundus_jax.models import cpu, layers, plain
+from fundus_jax.models.catalogue import network
 from fundus_jax.models.cpu import winograd
-from fundus_jax.study.experiment import network
 
 SHAPES = st.tuples(st.integers(1, 2), st.integers(1, 9), st.integers(1, 9), st.integers(1, 4))
 
@@ -44,6 +44,32 @@ def assert_same(fast, slow, *arrays, tolerance=2e-5):
 def test_convolution(size, stride, shape, outputs):
     forms = (functools.partial(module.convolve, stride=stride) for module in (cpu, plain))
     assert_same(*forms, normal(shape), normal((size, size, shape[-1], outputs), 2))
+
+
+@pytest.mark.parametrize(
+    ("size", "stride", "padded", "shape"),
+    [
+        ((1, 7), 1, True, (2, 4, 9, 3)),
+        ((3, 1), 1, True, (2, 5, 4, 3)),
+        ((3, 3), 2, False, (2, 8, 7, 3)),
+        ((3, 3), 2, False, (2, 50, 47, 3)),
+        ((3, 3), 1, False, (2, 25, 22, 32)),
+    ],
+)
+def test_inceptions_convolutions(size, stride, padded, shape):
+    forms = (
+        functools.partial(module.convolve, stride=stride, padded=padded) for module in (cpu, plain)
+    )
+    assert_same(*forms, normal(shape), normal((*size, shape[-1], 2), 2))
+
+
+@pytest.mark.parametrize("size", [2, 3])
+def test_max_pool_without_padding(size):
+    forms = (
+        lambda images, module=module: module.max_pool(images, size, False)
+        for module in (cpu, plain)
+    )
+    assert_same(*forms, normal((2, 8, 7, 3)).round())
 
 
 @given(SHAPES, st.integers(1, 4))

@@ -3,34 +3,35 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
-import safetensors.numpy
+import safetensors
 
 from fundus_jax.errors import InputError
 from fundus_jax.models import pretrained
+from fundus_jax.models.catalogue import BUILDERS, glorot_weights, network
 from fundus_jax.models.network import save_weights
-from fundus_jax.models.resnet import ARCHITECTURES
 from fundus_jax.study import settings
-from fundus_jax.study.experiment import network
 
 REFERENCE = np.load(Path(__file__).parent / "reference/torchvision_outputs.npz")
 
 
 def imagenet_file(name):
-    return pretrained.download(ARCHITECTURES[name].hub_name)
+    return pretrained.download(pretrained.HUB_NAMES[name])
 
 
-@pytest.mark.parametrize("name", ["resnet18", "resnet50"])
-@pytest.mark.parametrize("mode", ["inference", "training"])
-def test_pretrained_logits_match_pytorch(name, mode):
+@pytest.mark.parametrize("case", [key for key in REFERENCE if "images" not in key])
+def test_pretrained_logits_match_pytorch(case):
+    name, mode = case.rsplit("_", 1)
+    images = REFERENCE["images" if "resnet" in name else "larger_images"]
     weights = pretrained.imagenet_weights(network(name), imagenet_file(name))
     features = jax.jit(
         lambda weights, images: network(name).module(weights).features(images, mode == "training")
     )
-    head = safetensors.numpy.load_file(imagenet_file(name))
+    with safetensors.safe_open(imagenet_file(name), "numpy") as file:
+        prefix = "head.fc" if name == "vgg16" else "fc"
+        kernel, bias = (file.get_tensor(f"{prefix}.{part}") for part in ("weight", "bias"))
     with jax.default_device(jax.devices("cpu")[0]):
-        pooled = np.asarray(features(weights, REFERENCE["images"] / np.float32(255)))
-    logits = pooled @ head["fc.weight"].T + head["fc.bias"]
-    np.testing.assert_allclose(logits, REFERENCE[f"{name}_{mode}"], atol=1e-3, rtol=0)
+        pooled = np.asarray(features(weights, images / np.float32(255)))
+    np.testing.assert_allclose(pooled @ kernel.T + bias, REFERENCE[case], atol=1e-3, rtol=0)
 
 
 def test_the_new_head_starts_at_zero():
@@ -54,4 +55,16 @@ def test_saved_weights_load_unchanged(tmp_path):
 
 
 def test_every_architecture_can_be_chosen():
-    assert set(settings.MODELS) == set(ARCHITECTURES)
+    assert set(settings.MODELS) == set(BUILDERS)
+
+
+def test_glorots_variance():
+    weights = glorot_weights(network("resnet18"), 0)
+    kernel = weights.parameters["stages.2.0.layers.0.kernel"]
+    expected = jax.nn.initializers.glorot_uniform()(jax.random.key(0), kernel.shape)
+    np.testing.assert_allclose(
+        [kernel.std(), kernel.max()], [expected.std(), expected.max()], rtol=0.01
+    )
+    assert (weights.statistics["stem.norm.var"] == 1).all() and not weights.parameters[
+        "stem.norm.bias"
+    ].any()

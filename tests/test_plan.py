@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from fundus_jax import main
+from fundus_jax.models.catalogue import network
 from fundus_jax.study import cost, plan, settings
-from fundus_jax.study.experiment import network
 from fundus_jax.training import losses
 from fundus_jax.training.ensemble import Ensemble
 from fundus_jax.training.step import Learner, initial_state, train_step
@@ -92,7 +92,13 @@ def test_only_sealed_periphery_members_get_windows(words, sizes):
     assert table.input_size.tolist() == [512] * 7 + sizes + [8] * 16
 
 
-@pytest.mark.parametrize("name", settings.MODELS)
+@pytest.mark.parametrize(
+    "name",
+    [
+        *settings.RESNETS,
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("vgg16", "inception_v3")),
+    ],
+)
 def test_costs_are_close_to_xlas_count(name):
     learner = Learner(
         network(name), lambda image, *_: (image, image[0, 0, 0]), losses.cross_entropy

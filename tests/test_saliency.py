@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from test_views import SIZE, record
 
 from fundus_jax.evaluation import saliency
-from fundus_jax.study.experiment import network
+from fundus_jax.models.catalogue import network
 from fundus_jax.study.explain import randomised
 from fundus_jax.views.crop import CropView, Mask
 from fundus_jax.views.sectors import SECTORS

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from fundus_jax.data.batches import Batches
 from fundus_jax.errors import InputError
+from fundus_jax.models.catalogue import network
 from fundus_jax.models.network import Weights
-from fundus_jax.study.experiment import network
 from fundus_jax.training import checkpoints, ensemble, loop, losses
 from fundus_jax.training.step import Learner, Plateau, end_epoch, initial_state, train_step
 from fundus_jax.views.crop import CropView, Mask

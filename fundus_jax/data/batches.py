@@ -28,6 +28,7 @@ class Batches:
 
     examples: grain.MapDataset[Any]
     batch_size: int
+    epoch_steps: int = 0  # 0 means one pass
 
     @property
     def count(self) -> int:
@@ -35,12 +36,16 @@ class Batches:
 
     @property
     def steps_per_epoch(self) -> int:
+        return self.epoch_steps or self._steps_per_pass
+
+    @property
+    def _steps_per_pass(self) -> int:
         return math.ceil(self.count / self.batch_size)
 
     def in_order(self) -> grain.IterDataset[Any]:
         """One pass. The last batch is filled up from the start."""
         batches = self.examples.repeat().batch(self.batch_size)
-        return batches[: self.steps_per_epoch].to_iter_dataset(READ_OPTIONS)
+        return batches[: self._steps_per_pass].to_iter_dataset(READ_OPTIONS)
 
     def shuffled(self, seed: int, first_step: int, last_step: int) -> grain.IterDataset[Any]:
         """A stretch of the endless, reshuffled stream that belongs to `seed`."""

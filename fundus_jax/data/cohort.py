@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from fundus_jax.data import copies, parallel, review, splits, stereo
+from fundus_jax.data.folds import assign_folds
 from fundus_jax.data.photographs import Photograph, digest
 from fundus_jax.data.records import FundusBuilder
 from fundus_jax.data.tables import write_table
@@ -21,6 +22,7 @@ PHOTOS_COLUMNS = [
     *("identical_to", "record", "dataset", "copy_of", "note", "stereo_half"),
     *("disc_certainty", "eye_source", "eye_certainty", "width", "height"),
 ]
+FOLD_COLUMNS = ["fold", "validates"]
 DIGITS = {"disc_x": 1, "disc_y": 1, "disc_diameter": 1, "disc_certainty": 3, "eye_certainty": 3}
 
 
@@ -55,7 +57,7 @@ def identify_files(photos: pd.DataFrame, has_stereo: bool) -> pd.DataFrame:
 
 
 def prepare(
-    builders: Sequence[FundusBuilder], tasks: Sequence[str], seed: int, folder: Path
+    builders: Sequence[FundusBuilder], tasks: Sequence[str], folds: int, seed: int, folder: Path
 ) -> list[Cohort]:
     """Writes records, photos.csv and review.html. All but the first builder's data is external."""
     tables: list[pd.DataFrame] = []
@@ -63,10 +65,14 @@ def prepare(
         for builder in builders:
             tables.append(photos := _survey(builder))
             _check_losses(photos, builder, folder / "photos.csv")
-            if builder is builders[0]:
+            if builder is builders[0] and folds:
+                photos[FOLD_COLUMNS] = assign_folds(_kept(photos), folds, seed)
+                photos.loc[photos.reason == "", "split"] = "test"  # each in its own fold
+            elif builder is builders[0]:
                 photos.loc[photos.reason == "", "split"] = _split(_kept(photos), tasks, seed)
             else:
-                _check_unseen(_kept(photos), _kept(tables[0]))
+                own = _kept(tables[0])
+                _check_unseen(_kept(photos), own if folds else own[own.split != "test"])
                 photos.loc[photos.reason == "", "split"] = "test"
     finally:  # a refusal is when the reasons are needed most
         if tables:
@@ -137,8 +143,7 @@ def _check_losses(photos: pd.DataFrame, builder: FundusBuilder, table: Path) -> 
         )
 
 
-def _check_unseen(external: pd.DataFrame, own: pd.DataFrame) -> None:
-    seen = own[own.split != "test"]
+def _check_unseen(external: pd.DataFrame, seen: pd.DataFrame) -> None:
     if seen.sketch.isna().any():  # records of version 0.1.0
         sketches = parallel.on_all_cores(
             lambda path: copies.sketch(Photograph.open(path).retina()), list(seen.path), "Comparing"
@@ -162,6 +167,8 @@ def _write(photos: pd.DataFrame, folder: Path) -> None:
         record=photos.record.where(is_kept),
         stereo_half=photos.stereo_half.where(photos.stereo_half > 0),
     )
-    photos = photos.astype(dict.fromkeys(("glaucoma", "stereo_half", "width", "height"), "Int64"))
-    write_table(photos[PHOTOS_COLUMNS], folder / "photos.csv")
+    folds = [name for name in FOLD_COLUMNS if name in photos]
+    whole = ["glaucoma", "stereo_half", "width", "height", *folds]
+    photos = photos.astype(dict.fromkeys(whole, "Int64"))
+    write_table(photos[PHOTOS_COLUMNS + folds], folder / "photos.csv")
     review.write_page(photos, folder / "review.html")

@@ -1,9 +1,10 @@
-"""Age and sex as people type them. A cell that cannot be read counts as unknown."""
+"""What tables say of patients. An age or a sex that cannot be read counts as unknown."""
 
 import numpy as np
 import pandas as pd
 
-from fundus_jax.data.cells import is_missing
+from fundus_jax.data.cells import is_missing, numbers
+from fundus_jax.errors import InputError
 
 # 64, 64.5, 64 years, DICOM's 064Y, and the >89 or 90+ of anonymised tables.
 AGE = r"(?i)^[<>≤≥]?=?\s*(\d+(?:[.,]\d+)?)\s*(?:\+|y[a-z./ ]*)?$"
@@ -17,6 +18,8 @@ AGE_GROUPS = {
 }  # the paper's
 SEXES = {"female": ("f", "w", "woman"), "male": ("m", "man")}
 UNKNOWN = "unknown"
+MOST_GROUPS = 50
+MILDEST = -6  # dB; a mean deviation of at least this is mild loss
 
 
 def ages(cells: pd.Series) -> pd.Series:
@@ -39,3 +42,26 @@ def categories(cells: pd.Series) -> pd.Series:
     """Cells that differ only in letter case are spelled like the first of them."""
     cells = cells.mask(is_missing(cells), UNKNOWN)
     return cells.groupby(cells.str.casefold()).transform("first")
+
+
+def groups(cells: pd.Series, name: str) -> pd.Series:
+    """The groups of a column that the user names."""
+    readers = {"age": age_groups, "sex": sexes}
+    found = readers.get(name.casefold(), categories)(cells.astype(str).fillna("")).astype(str)
+    if (count := found.nunique()) > MOST_GROUPS:
+        raise InputError(
+            f"The column {name} has {count} values, over the limit of {MOST_GROUPS} groups."
+        )
+    return found
+
+
+def mean_deviations(cells: pd.Series) -> pd.Series:
+    return numbers(cells, -50, 50, unit="db")
+
+
+def severities(labels: pd.Series, mean_deviation: pd.Series) -> dict[str, pd.Series]:
+    """Which rows are of each."""
+    return {
+        "mild": (labels == 1) & (mean_deviation >= MILDEST),
+        "moderate-to-severe": (labels == 1) & (mean_deviation < MILDEST),
+    }

@@ -12,7 +12,7 @@ from fundus_jax.errors import InputError, first_few
 
 REQUIRED = ("patient", "label", "prediction")
 OPTIONAL = ("model", "image", "split", "fold", "mean_deviation")
-MOST_MODELS, MOST_GROUPS = 200, 50
+MOST_MODELS = 200
 
 
 def read_scores(path: Path, by: Sequence[str]) -> pd.DataFrame:
@@ -30,17 +30,14 @@ def read_scores(path: Path, by: Sequence[str]) -> pd.DataFrame:
         model=table.get("model", path.stem),
         label=cells.words(table.label, cells.GLAUCOMA).astype(int),
         prediction=cells.numbers(table.prediction, -largest, largest),
-        **{name: people.categories(table[name]) for name in groups},
+        **{key: people.groups(table[key], name) for key, name in groups.items()},
     )
     if "mean_deviation" in table:
-        table["mean_deviation"] = cells.numbers(table.mean_deviation, -50, 50, unit="db")
+        table["mean_deviation"] = people.mean_deviations(table.mean_deviation)
     if "split" in table:
         table["split"] = cells.words(table.split, cells.SPLIT)
-    for name, most in {"model": MOST_MODELS, **dict.fromkeys(groups, MOST_GROUPS)}.items():
-        if (count := table[name].nunique()) > most:
-            raise InputError(
-                f"The {groups.get(name, name)} column has {count} values, over the limit of {most}."
-            )
+    if (count := table.model.nunique()) > MOST_MODELS:
+        raise InputError(f"The model column has {count} names, over the limit of {MOST_MODELS}.")
     _check_test_rows(table)
     return table
 

@@ -94,3 +94,12 @@ def read_external(
     except InputError as error:
         raise InputError(f"In data.external, {entry}: {error}") from error
     return source, photos
+
+
+def read_groups(source: Source, headers: Mapping[str, str], name: str) -> pd.Series | None:
+    """Any column of the table, by its header or by our name for it. None if there is none."""
+    try:
+        rows = source.rows(headers)
+        return rows[name] if name in rows else source.rows({**headers, "by": name}).get("by")
+    except MissingColumnError:
+        return None

@@ -57,6 +57,7 @@ def write_cohort(
                     **person,
                     "eye": eye,
                     "vcdr": vcdr,
+                    "mean_deviation": round(min(0.0, 35 * (0.5 - vcdr)) if glaucoma else 0.0, 1),
                     "field_of_view": PAPER_DEGREES,
                     **disc,
                 }

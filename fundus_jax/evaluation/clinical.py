@@ -1,11 +1,11 @@
 """Christopher's statistics for a table of glaucoma predictions.
 
-It has the columns `model`, `patient`, `label` and `prediction`, and may have `split`, `fold` and
-`mean_deviation`.
+It has the columns `model`, `patient`, `label` and `prediction`, and may have `split`, `fold`,
+`mean_deviation`, and columns of groups that are named `by NAME`.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +13,11 @@ import pandas as pd
 import scipy.special
 from jaxtyping import Bool, Float, Int
 
+from fundus_jax.data import people
 from fundus_jax.stats import clustered
 from fundus_jax.stats.clustered import Figure
 
 SPECIFICITIES = (80, 85, 90, 95)  # percent
-MILDEST = -6  # dB; a mean deviation of at least this is mild loss
 FIGURE = ["metric", *Figure._fields, "n"]
 TEST = ["auc", "reference", "difference", "se", "ci_low", "ci_high", "z", "p_value", "p_holm"]
 
@@ -93,17 +93,19 @@ def model_comparisons(tested: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(tables)[["model", "against", "level", *TEST]]
 
 
-def subgroups(tested: pd.DataFrame, columns: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Each model's figures by severity and by each of `columns`, and tests of their differences."""
+def subgroups(tested: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each model's figures by severity and by each `by NAME`, and tests of their differences."""
     figures, tests = [], [pd.DataFrame(columns=["model", "by", "group", "against", *TEST])]
     for model, rows in tested.groupby("model", sort=False):
-        divisions = {column: dict(list(rows.groupby(column))) for column in columns}
+        divisions = {
+            column.removeprefix("by "): dict(list(rows.groupby(column)))
+            for column in rows.filter(regex="^by ")
+        }
         if "mean_deviation" in rows:
             # Each severity is told from all healthy eyes.
-            healthy, loss = rows.label == 0, rows.mean_deviation
             divisions["severity"] = {
-                "mild": rows[healthy | (loss >= MILDEST)],
-                "moderate-to-severe": rows[healthy | (loss < MILDEST)],
+                name: rows[chosen | (rows.label == 0)]
+                for name, chosen in people.severities(rows.label, rows.mean_deviation).items()
             }
         for by, groups in divisions.items():
             figures += [

@@ -14,7 +14,7 @@ from fundus_jax.errors import InputError, first_few
 # Patient 007 is not patient 7, and a site may be called NA.
 TEXT = [
     *("dataset", "image", "patient", "region", "reason", "split", "eye", "age", "sex", "site"),
-    *("mean_deviation", "identical_to", "copy_of", "note", "group"),
+    *("mean_deviation", "identical_to", "copy_of", "note", "group", "by", "against"),
 ]
 
 

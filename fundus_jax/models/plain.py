@@ -6,7 +6,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 Images = Float[Array, "batch height width inputs"]
-Kernel = Float[Array, "size size inputs outputs"]
+Kernel = Float[Array, "down across inputs outputs"]
 Features = Float[Array, "batch rows columns outputs"]
 PerChannel = Float[Array, " outputs"]
 
@@ -16,31 +16,36 @@ COMPILER_OPTIONS: dict[str, object] = {}
 relu = jax.nn.relu
 
 
-def convolve(images: Images, kernel: Kernel, stride: int) -> Features:
+def convolve(images: Images, kernel: Kernel, stride: int, padded: bool = True) -> Features:
     """Pads by half the kernel on every side, as PyTorch's networks do and `SAME` does not."""
-    padding = [(kernel.shape[0] // 2,) * 2] * 2
+    padding = [(padded * (size // 2),) * 2 for size in kernel.shape[:2]]
     return jax.lax.conv_general_dilated(
         images, kernel, (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
     )
 
 
-def max_pool(images: Images) -> Features:
-    """3 x 3, stride 2."""
-    return nnx.max_pool(images, (3, 3), (2, 2), [(1, 1), (1, 1)])
+def max_pool(images: Images, size: int = 3, padded: bool = True) -> Features:
+    """At a stride of 2."""
+    return nnx.max_pool(images, (size, size), (2, 2), [(padded * (size // 2),) * 2] * 2)
 
 
 def normalise(
-    features: Features, scale: PerChannel, bias: PerChannel
+    features: Features, scale: PerChannel, bias: PerChannel, epsilon: float = EPSILON
 ) -> tuple[Features, PerChannel, PerChannel]:
     """Batch normalisation (Ioffe and Szegedy 2015). Also returns the batch's mean and variance."""
     exact = features.astype(jnp.float32)
     mean = exact.mean(axis=(0, 1, 2))
     variance = jnp.maximum((exact**2).mean(axis=(0, 1, 2)) - mean**2, 0)
-    return standardise(features, mean, variance, scale, bias), mean, variance
+    return standardise(features, mean, variance, scale, bias, epsilon), mean, variance
 
 
 def standardise(
-    features: Features, mean: PerChannel, variance: PerChannel, scale: PerChannel, bias: PerChannel
+    features: Features,
+    mean: PerChannel,
+    variance: PerChannel,
+    scale: PerChannel,
+    bias: PerChannel,
+    epsilon: float,
 ) -> Features:
-    gain = scale * jax.lax.rsqrt(variance + EPSILON)
+    gain = scale * jax.lax.rsqrt(variance + epsilon)
     return ((features - mean) * gain + bias).astype(features.dtype)

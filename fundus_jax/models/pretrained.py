@@ -9,8 +9,27 @@ import numpy as np
 from fundus_jax.errors import InputError
 from fundus_jax.models.network import Network, Weights, read_arrays
 
-# Applied in order to each of torchvision's names.
+HUB_NAMES = {
+    name: f"timm/{name}.tv_in1k" for name in ("resnet50", "resnet18", "vgg16", "inception_v3")
+}
+VGG_LAYERS = (
+    0,
+    2,
+    5,
+    7,
+    10,
+    12,
+    14,
+    17,
+    19,
+    21,
+    24,
+    26,
+    28,
+)  # PyTorch numbers ReLU and pooling too
+# Applied in order to each of PyTorch's names.
 RENAMES = (
+    # ResNet
     (r"^conv1\.weight$", "stem.kernel"),
     (r"^bn1\.", "stem.norm."),
     (r"^layer(\d)", lambda match: f"stages.{int(match[1]) - 1}"),
@@ -18,10 +37,20 @@ RENAMES = (
     (r"bn(\d)\.", lambda match: f"layers.{int(match[1]) - 1}.norm."),
     (r"downsample\.0\.weight$", "shortcut.kernel"),
     (r"downsample\.1\.", "shortcut.norm."),
+    # VGG
+    *((rf"^features\.{theirs}\.", f"layers.{ours}.") for ours, theirs in enumerate(VGG_LAYERS)),
+    (r"^pre_logits\.fc(\d)", lambda match: f"dense.{int(match[1]) - 1}"),
+    # Inception
+    (r"^(?=Conv2d)", "stem."),
+    (r"^(Mixed_\w+)\.(?=branch\d)", r"\1.layers."),
+    (r"^(?=Mixed)", "blocks."),
+    (r"\.bn\.", ".norm."),
+    # all
     (r"norm\.weight$", "norm.scale"),
+    (r"(conv\.)?weight$", "kernel"),
     (r"running_", ""),
 )
-UNUSED = re.compile(r"^fc\.|num_batches_tracked$")
+UNUSED = re.compile(r"^(head\.)?fc\.|num_batches_tracked$")
 
 
 def download(hub_name: str) -> Path:
@@ -47,5 +76,8 @@ def imagenet_weights(network: Network, path: Path) -> Weights:
         if not UNUSED.search(name):
             for pattern, replacement in RENAMES:
                 name = re.sub(pattern, replacement, name)
-            arrays[name] = array.transpose(2, 3, 1, 0) if array.ndim == 4 else array
+            if array.ndim == 4:
+                array = array.transpose(2, 3, 1, 0)
+            is_dense = name.startswith("dense.") and array.ndim == 4
+            arrays[name] = array.reshape(-1, array.shape[-1]) if is_dense else array
     return network.weights_from(arrays, path)

@@ -6,10 +6,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from fundus_jax.models.layers import ConvNorm, max_pool, relu
-
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
+from fundus_jax.models.layers import Classifier, ConvNorm, like_imagenet, max_pool, relu
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,14 +14,6 @@ class Architecture:
     blocks: tuple[int, ...]
     bottleneck: bool = False
     width: int = 64
-    hub_name: str | None = None  # where its ImageNet weights are on Hugging Face
-
-
-ARCHITECTURES = {
-    "resnet50": Architecture((3, 4, 6, 3), bottleneck=True, hub_name="timm/resnet50.tv_in1k"),
-    "resnet18": Architecture((2, 2, 2, 2), hub_name="timm/resnet18.tv_in1k"),
-    "tiny": Architecture((1, 1), width=16),  # for the demo and the tests
-}
 
 
 class Block(nnx.Module):
@@ -47,9 +36,7 @@ class Block(nnx.Module):
         return relu(self.layers[-1](features, training) + shortcut)
 
 
-class ResNet(nnx.Module):
-    """Global average pooling and one output: a logit, or a standardised measurement."""
-
+class ResNet(Classifier):
     def __init__(self, architecture: Architecture, rngs: nnx.Rngs):
         channels = architecture.width
         self.stem = ConvNorm(3, channels, 7, 2, rngs=rngs)
@@ -63,24 +50,13 @@ class ResNet(nnx.Module):
                 )
                 self.stages[stage].append(block)
                 channels = block.outputs
-        # A random head's first, large gradients would spoil the pretrained features.
-        self.head = nnx.Linear(channels, 1, kernel_init=nnx.initializers.zeros, rngs=rngs)
+        self.add_head(channels, rngs)
 
     def features(
         self, images: Float[Array, "batch height width 3"], training: bool
     ) -> Float[Array, "batch channels"]:
-        """Takes RGB in 0 to 1."""
-        images = (images - jnp.array(IMAGENET_MEAN)) / jnp.array(IMAGENET_DEVIATION)
-        features = relu(max_pool(self.stem(images, training)))
+        features = relu(max_pool(self.stem(like_imagenet(images), training)))
         for stage in self.stages:
             for block in stage:
                 features = block(features, training)
         return features.mean(axis=(1, 2), dtype=jnp.float32)
-
-    def __call__(
-        self, images: Float[Array, "batch height width 3"], training: bool
-    ) -> Float[Array, " batch"]:
-        features = self.features(images, training)
-        # Features are never negative, so Adam would move all of the head's weights one way
-        # and leave the output unable to cross zero. Centred, they give weights of both signs.
-        return self.head(features - features.mean(axis=-1, keepdims=True))[:, 0]

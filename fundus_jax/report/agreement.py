@@ -25,8 +25,14 @@ def mean_over_runs(predictions: pd.DataFrame) -> pd.DataFrame:
     return rows.groupby(case, sort=False).prediction.mean().reset_index()
 
 
-def density_figure(cases: pd.DataFrame, metrics: pd.DataFrame, crops: Sequence[Crop]) -> Figure:
-    """Both tables hold the VCDR rows of one data set."""
+def density_figure(
+    cases: pd.DataFrame, metrics: pd.DataFrame, crops: Sequence[Crop]
+) -> Figure | None:
+    """For the study's own data, if it has the VCDR task."""
+    own = cases.dataset.iloc[0]
+    cases, metrics = (one[(one.task == "vcdr") & (one.dataset == own)] for one in (cases, metrics))
+    if cases.empty:
+        return None
     figure, panels = picture_grid(crops, gap=0.14)
     by_crop = cases.groupby(CROP)
     figures = metrics[metrics["mode"] == "retrain"].set_index([*CROP, "metric"]).value.to_dict()

@@ -6,7 +6,7 @@ import pandas as pd
 import scipy.stats
 
 from fundus_jax.data import people
-from fundus_jax.report.words import number
+from fundus_jax.report.words import chance, number
 
 SPLITS = {"train": "Training", "validation": "Validation", "test": "Test"}
 
@@ -19,14 +19,15 @@ def flow_table(photos: pd.DataFrame) -> pd.DataFrame:
     fates = ("Excluded: " + reasons).where(photos.status == "excluded", photos.split.map(SPLITS))
     counts = pd.crosstab(fates, photos.dataset)[photos.dataset.unique()]
     excluded = [fate for fate in counts.index if fate not in SPLITS.values()]
-    table = counts.reindex(["Listed", *excluded, *SPLITS.values()], fill_value=0)
+    used = [fate for fate in SPLITS.values() if fate in counts.index]
+    table = counts.reindex(["Listed", *excluded, *used], fill_value=0)
     table.loc["Listed"] = counts.sum()
     return table.rename_axis(index="Photographs", columns=None)
 
 
-def cohort_table(kept: pd.DataFrame, task: str) -> pd.DataFrame:
-    """Figures are over photographs, as in the paper."""
-    photos = kept.dropna(subset=task)
+def with_people(photos: pd.DataFrame, task: str) -> pd.DataFrame:
+    """The labelled rows, with `label`, and with age and sex read."""
+    photos = photos.dropna(subset=task)
     photos = photos.assign(
         label=photos[task],
         years=people.ages(photos.age),
@@ -35,35 +36,55 @@ def cohort_table(kept: pd.DataFrame, task: str) -> pd.DataFrame:
     )
     # A value that hardly anyone has is a slip of the keyboard, and could be anything.
     is_rare = photos.groupby("sex").patient.transform("nunique") < 3
-    photos["sex"] = photos.sex.mask(is_rare & ~photos.sex.isin(list(people.SEXES)), "other")
+    return photos.assign(
+        sex=photos.sex.mask(is_rare & ~photos.sex.isin(list(people.SEXES)), "other")
+    )
+
+
+def cohort_table(kept: pd.DataFrame, task: str) -> pd.DataFrame:
+    """Figures are over photographs, as in the paper."""
+    photos = with_people(kept, task)
     own = photos[photos.dataset == kept.dataset.iloc[0]]
     parts = {title: own[own.split == split] for split, title in SPLITS.items()} | {"Total": own}
     for name, rows in photos.drop(own.index).groupby("dataset", sort=False):
         parts[f"External: {name}"] = rows
     label = "Share with glaucoma" if task == "glaucoma" else "Mean VCDR"
-    columns = {title: dict(_describe(rows, photos, label)) for title, rows in parts.items()}
+    columns = {
+        title: dict([*describe(rows, photos), *_labels(rows, photos, label)])
+        for title, rows in parts.items()
+    }
     return pd.DataFrame(columns).fillna("").rename_axis("Figure")
 
 
-def _describe(rows: pd.DataFrame, everyone: pd.DataFrame, label: str) -> Iterator[tuple[str, str]]:
+def describe(rows: pd.DataFrame, everyone: pd.DataFrame) -> Iterator[tuple[str, str]]:
     yield "Photographs", str(len(rows))
     eyes = len(rows.drop_duplicates(["patient", "eye"]))
     yield "Eyes", str(eyes) if (rows.eye != "").all() else people.UNKNOWN
     yield "Patients", str(rows.patient.nunique())
-    yield label, number(rows.label.mean())
     if (everyone.sex != people.UNKNOWN).any():
-        for sex in sorted(everyone.sex.unique()):
-            yield f"Sex: {sex}", f"{(rows.sex == sex).mean():.0%}"
+        yield from shares("Sex", rows.sex, everyone.sex)
+    if everyone.years.count():
+        yield "Age, mean ± deviation", mean_and_deviation(rows.years)
+
+
+def shares(title: str, cells: pd.Series, everyones: pd.Series) -> Iterator[tuple[str, str]]:
+    for group in sorted(everyones.unique()):
+        yield f"{title}: {group}", f"{(cells == group).mean():.0%}" if len(cells) else ""
+
+
+def mean_and_deviation(values: pd.Series) -> str:
+    return f"{number(values.mean(), 1)} ± {number(values.std(), 1)}" if values.count() else ""
+
+
+def _labels(rows: pd.DataFrame, everyone: pd.DataFrame, label: str) -> Iterator[tuple[str, str]]:
+    yield label, number(rows.label.mean())
     if not everyone.years.count():
         return
-    aged = rows.dropna(subset="years")
-    mean_age = f"{number(aged.years.mean(), 1)} ± {number(aged.years.std(), 1)}"
-    yield "Age, mean ± deviation", mean_age if len(aged) else ""
     for group in everyone.age_group.drop_duplicates().sort_values():
         labels = rows.label[rows.age_group == group]
         cell = f"{number(labels.mean())} ({len(labels) / len(rows):.0%})" if len(labels) else ""
         yield f"{label} at age {group} (share of photographs)", cell
-    yield "Correlation with age (P by patient)", _correlation(aged)
+    yield "Correlation with age (P by patient)", _correlation(rows.dropna(subset="years"))
 
 
 def _correlation(aged: pd.DataFrame) -> str:
@@ -72,5 +93,4 @@ def _correlation(aged: pd.DataFrame) -> str:
     if len(patients) < 3 or (patients.nunique() < 2).any():
         return ""
     p_value = scipy.stats.pearsonr(patients.years, patients.label).pvalue
-    chance = "P < 0.001" if p_value < 0.001 else f"P = {p_value:.3f}"
-    return f"{number(aged.years.corr(aged.label))} ({chance})"
+    return f"{number(aged.years.corr(aged.label))} ({chance(p_value)})"

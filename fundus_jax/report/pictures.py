@@ -70,8 +70,12 @@ def examples_figure(examples: Mapping[Crop, Float[np.ndarray, "size size 3"]]) -
     return figure
 
 
-def saliency_figure(maps: Mapping[str, Map], task: str, crops: Sequence[Crop], size: int) -> Figure:
+def saliency_figure(
+    maps: Mapping[str, Map], task: str, crops: Sequence[Crop], size: int
+) -> Figure | None:
     kinds = [kind for kind in ("trained", "randomised") if f"{task}-none-{kind}" in maps]
+    if not kinds:
+        return None
     figure, panels = picture_grid(crops, len(kinds))
     for crop, column in panels.items():
         for kind, axes in zip(kinds, column, strict=True):

@@ -9,6 +9,7 @@ import pandas as pd
 from fundus_jax.evaluation.headlines import HEADLINES
 from fundus_jax.evaluation.results import Results
 from fundus_jax.report import findings
+from fundus_jax.report.transfer.tables import auc_tables, sentences
 from fundus_jax.report.verdicts import verdicts
 from fundus_jax.report.words import interval, setting_name
 
@@ -16,6 +17,8 @@ from fundus_jax.report.words import interval, setting_name
 def cohort(kept: pd.DataFrame, rows: int) -> str:
     counts = {split: (kept.split == split).sum() for split in ("train", "validation", "test")}
     parts = ", ".join(f"{split} {count}" for split, count in counts.items() if count)
+    if "fold" in kept:
+        parts = f"{kept.fold.nunique()} folds"
     lines = [
         f"{kept.dataset.iloc[0]}: kept {len(kept)} of {rows} photographs, "
         f"from {kept.patient.nunique()} patients: {parts}."
@@ -49,6 +52,14 @@ def results(run: Results) -> str:
             *(textwrap.fill(line, 100) for line in findings.sentences(test, run.config)),
         ]
     return "\n".join(blocks)
+
+
+def architectures(run: Results) -> str:
+    blocks = [
+        f"\nGlaucoma on {dataset}, by photograph\n{table.to_string()}"
+        for dataset, table in auc_tables(run).items()
+    ]
+    return "\n".join([*blocks, "", *(textwrap.fill(line, 100) for line in sentences(run))])
 
 
 def scores(metrics: pd.DataFrame, comparisons: pd.DataFrame) -> str:

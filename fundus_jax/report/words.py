@@ -39,3 +39,9 @@ def listed(items: Iterable[str]) -> str:
 
 def percents(diameters: Iterable[float]) -> str:
     return listed(f"{diameter:g}" for diameter in diameters) + "%"
+
+
+def chance(p_value: float) -> str:
+    if math.isnan(p_value):
+        return "no test"
+    return "P < 0.001" if p_value < 0.001 else f"P = {p_value:.3f}"

@@ -27,6 +27,8 @@ class Cost(NamedTuple):
 COSTS = {
     "resnet50": Cost(23.6e6, 710e3, 14e9, 18, 3, 1900),
     "resnet18": Cost(11.2e6, 300e3, 8e9, 9, 1.5, 470),
+    "vgg16": Cost(134e6, 1300e3, 180e9, 12, 10, 1900),
+    "inception_v3": Cost(21.8e6, 500e3, 14e9, 35, 3, 1000),
     "tiny": Cost(22e3, 70e3, 0.5e9, 5, 0.2, 250),
 }
 STUDY_SECONDS = 15  # imports, statistics and the report

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import functools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,8 +18,8 @@ from fundus_jax.data.cohort import Cohort
 from fundus_jax.errors import InputError
 from fundus_jax.evaluation.saliency import Viewer
 from fundus_jax.models import pretrained
-from fundus_jax.models.network import Network, Weights
-from fundus_jax.models.resnet import ARCHITECTURES, ResNet
+from fundus_jax.models.catalogue import network
+from fundus_jax.models.network import Weights
 from fundus_jax.study import cost, plan
 from fundus_jax.study.crops import Crop
 from fundus_jax.study.members import Member, Trial
@@ -33,18 +32,13 @@ Item = TypeVar("Item", Member, Trial)
 LOSSES = {"glaucoma": losses.cross_entropy, "vcdr": losses.squared_error}
 
 
-@functools.cache
-def network(name: str) -> Network:
-    return Network(functools.partial(ResNet, ARCHITECTURES[name]))
-
-
 def starting_weights(model: ConfigDict) -> Callable[[int], Weights]:
     """Weights for a seed. ImageNet's are fetched now, so that a failure comes before any work."""
     if not model.pretrained:
         return network(model.name).random_weights
     if model.weights:
         path = Path(model.weights).expanduser()
-    elif hub_name := ARCHITECTURES[model.name].hub_name:
+    elif hub_name := pretrained.HUB_NAMES.get(model.name):
         path = pretrained.download(hub_name)
     else:
         raise InputError(
@@ -79,8 +73,8 @@ class Scale:
     target_deviation: float = 1.0
 
     def predictions(
-        self, outputs: Float[np.ndarray, " photographs"]
-    ) -> Float[np.ndarray, " photographs"]:
+        self, outputs: Float[np.ndarray, "*views photographs"]
+    ) -> Float[np.ndarray, "*views photographs"]:
         """A probability or a VCDR. In float32, confident probabilities would tie at 1."""
         # A model that sees nothing varies by rounding alone, which an AUC would rank like evidence.
         outputs = outputs.astype(np.float64).round(5)
@@ -118,15 +112,18 @@ class Experiment:
 
     def batches(self, cohort: Cohort) -> Batches:
         stored, numbers = records.open_records(cohort.records), cohort.photos.record.tolist()
-        return Batches(
-            examples(stored, numbers, self.targets(cohort)), self.config.train.batch_size
-        )
+        train, chosen = self.config.train, examples(stored, numbers, self.targets(cohort))
+        return Batches(chosen, train.batch_size, train.epoch_steps)
 
     def learner(self, window: int) -> Learner:
         return Learner(*viewer_for(self.config, window), LOSSES[self.task])
 
     def variant(self, crop: Crop) -> PyTree:
         return mask_of(crop)
+
+    def test_variants(self, crop: Crop) -> list[PyTree]:
+        """A prediction is the mean over these."""
+        return [self.variant(crop)]
 
     def groups(
         self, items: Iterable[Item], shared: Callable[[Item], Hashable] = lambda _: None

@@ -15,9 +15,10 @@ from fundus_jax.data.cohort import Cohort
 from fundus_jax.evaluation import sectors
 from fundus_jax.evaluation.saliency import Saliency, saliency_step
 from fundus_jax.files import save_arrays
+from fundus_jax.models.catalogue import network
 from fundus_jax.models.network import Network, Weights
 from fundus_jax.study.crops import Crop
-from fundus_jax.study.experiment import Experiment, network, viewer_for
+from fundus_jax.study.experiment import Experiment, viewer_for
 from fundus_jax.study.folder import RunFolder
 from fundus_jax.study.members import Member
 from fundus_jax.training.ensemble import Ensemble

@@ -22,6 +22,7 @@ FREE_SETTINGS = (
     "sweep.",
     "bootstrap.",
     "report.",
+    "occlusion.",
     "controls",
     "saliency",
     "train.members_per_device",
@@ -75,6 +76,7 @@ class RunFolder:
         self, stored: dict[str, Any], config: ConfigDict, fingerprints: dict[str, str]
     ) -> None:
         old, new = flatten(stored["config"]), flatten(json.loads(config.to_json()))
+        old = {"study": "roar", "train.epoch_steps": 0} | old  # 0.1.0 had no others
         changes = [
             f"{key} was {old[key]!r} and is now {new[key]!r}"
             for key in old

@@ -1,11 +1,13 @@
 """The sweep as a list of members."""
 
+import copy
 import dataclasses
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from fundus_jax.study.crops import Crop, crops
+from fundus_jax.study.settings import networks
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +35,39 @@ class Member:
             "mode": self.mode,
         }
 
+    def settings(self, config: ConfigDict) -> ConfigDict:
+        return config
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class FoldMember(Member):
+    """One of Christopher's models. Its seed is its fold."""
+
+    network: str
+    start: str  # native, or transfer from ImageNet
+
+    @property
+    def model(self) -> str:
+        return f"{self.network}-{self.start}"
+
+    @property
+    def name(self) -> str:
+        return f"{self.model}-fold{self.seed}"
+
+    def columns(self) -> dict[str, object]:
+        return {
+            **super().columns(),
+            "network": self.network,
+            "start": self.start,
+            "fold": self.seed,
+        }
+
+    def settings(self, config: ConfigDict) -> ConfigDict:
+        """The study's, with this member's network alone."""
+        own = copy.deepcopy(config)
+        own.model.name, own.model.pretrained = self.network, self.start == "transfer"
+        return own
+
 
 @dataclasses.dataclass(frozen=True)
 class Trial:
@@ -46,7 +81,18 @@ class Trial:
         return {**self.member.columns(), **dataclasses.asdict(self.crop), "mode": mode}
 
 
+def fold_members(config: ConfigDict) -> list[FoldMember]:
+    return [
+        FoldMember("glaucoma", Crop(), fold, network=network, start=start)
+        for network in networks(config.model.name)
+        for start in (["native", "transfer"] if config.model.pretrained else ["native"])
+        for fold in range(config.folds)
+    ]
+
+
 def members(config: ConfigDict) -> list[Member]:
+    if config.study == "transfer":
+        return list(fold_members(config))
     runs = {"glaucoma": config.sweep.seeds, "vcdr": config.sweep.vcdr_seeds or config.sweep.seeds}
     return [
         Member(task, crop, seed)

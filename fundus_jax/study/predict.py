@@ -30,7 +30,8 @@ def prediction_rows(
     rows = cohort.photos[case].assign(
         **trial.columns(), label=cohort.photos[experiment.task], prediction=predictions
     )
-    return rows[[*SETTING, *case, "label", "prediction", "region"]]
+    first = [*SETTING, *case, "label", "prediction"]
+    return rows[[*first, *rows.columns.drop(first)]]
 
 
 def predict_members(
@@ -52,10 +53,9 @@ def predict_members(
         }
         if pending := {trial: file for trial, file in files.items() if not file.exists()}:
             _run(experiment, pending, cohort, folder)
-        tables += [
-            prediction_rows(experiment, cohort, trial, experiment.scale.predictions(np.load(file)))
-            for trial, file in files.items()
-        ]
+        for trial, file in files.items():
+            views = experiment.scale.predictions(np.atleast_2d(np.load(file)))
+            tables.append(prediction_rows(experiment, cohort, trial, views.mean(axis=0)))
     return tables
 
 
@@ -71,10 +71,16 @@ def _run(
                 learner.network.load(folder.model(trial.member.name) / WEIGHTS_FILE)
                 for trial in group
             ]
-            variants = [experiment.variant(trial.crop) for trial in group]
-            stacked = ensemble.stack(weights), ensemble.stack(variants)
-            outputs, _ = ensemble.predict(learner, stacked, batches.in_order(), batches.count)
-            for trial, output in zip(group, outputs, strict=True):
+            stacked = ensemble.stack(weights)
+            views = [
+                ensemble.predict(
+                    learner, (stacked, ensemble.stack(variants)), batches.in_order(), batches.count
+                )[0]
+                for variants in zip(
+                    *(experiment.test_variants(one.crop) for one in group), strict=True
+                )
+            ]
+            for trial, output in zip(group, np.stack(views, axis=1), strict=True):
                 with replacing(files[trial]) as scratch, scratch.open("wb") as file:
                     np.save(file, output)
             bar.update(len(group))

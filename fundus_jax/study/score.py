@@ -24,10 +24,7 @@ def run(predictions: Path, workdir: Path, by: Sequence[str]) -> None:
     table = read_scores(predictions, by)
     tested = clinical.tested_rows(table)
     metrics, comparisons = clinical.metrics_table(tested), clinical.model_comparisons(tested)
-    subgroups = [
-        part.assign(by=part.by.astype(str).str.removeprefix("by "))
-        for part in clinical.subgroups(tested, [f"by {name}" for name in by])
-    ]
+    subgroups = clinical.subgroups(tested)
     for file, result in zip(files, [metrics, comparisons, *subgroups], strict=True):
         write_table(result, file)
     print(summary.scores(metrics, comparisons), *_left_out(table, tested), sep="\n")

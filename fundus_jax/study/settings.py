@@ -16,13 +16,17 @@ from fundus_jax.errors import InputError
 from fundus_jax.study.crops import crops
 
 TASKS = ("glaucoma", "vcdr")
-MODELS = ("resnet50", "resnet18", "tiny")
+RESNETS = ("resnet50", "resnet18", "tiny")
+MODELS = (*RESNETS, "vgg16", "inception_v3")
+SMALLEST_INCEPTION = 75  # pixels
 
 
 def defaults() -> ConfigDict:
     """Hemelings' values wherever the paper gives one."""
     return ConfigDict(
         {
+            "study": "roar",
+            "folds": 0,
             "tasks": ("glaucoma",),
             "protocol": "sealed",
             "image_size": 512,
@@ -42,6 +46,7 @@ def defaults() -> ConfigDict:
             "model": {"name": "resnet50", "pretrained": True, "weights": ""},
             "train": {
                 "epochs": 50,
+                "epoch_steps": 0,
                 "batch_size": 16,
                 "learning_rate": 1e-4,
                 "plateau_factor": 0.75,
@@ -58,13 +63,23 @@ def defaults() -> ConfigDict:
                 "vcdr_seeds": 0,
             },
             "bootstrap": {"resamples": 5000},
-            "report": {"photographs": False},
+            "occlusion": {"windows": 13, "photographs": 0},
+            "report": {"photographs": False, "by": ()},
         }
     ).lock()
 
 
 # Without data these replace the defaults, so that all 64 models train in minutes on a laptop.
-DEMO_SIZE: dict[str, object] = {"image_size": 64, "train.epochs": 10}
+DEMO_SIZES: dict[str, dict[str, object]] = {
+    "roar": {"image_size": 64, "train.epochs": 10},
+    "transfer": {
+        "image_size": 80,
+        "folds": 3,
+        "train.epochs": 6,
+        "train.epoch_steps": 25,
+        "occlusion.photographs": 40,
+    },
+}
 DEMO_NETWORK = {"model.name": "tiny", "model.pretrained": False, "train.learning_rate": 3e-3}
 
 Check = tuple[Callable[[Any], bool], str]
@@ -98,7 +113,14 @@ CHECKS: Mapping[str, Check] = {
     "seed": _between(0, 2**32 - 1),
     "data.synthetic_patients": _between(10, 100_000),
     "data.synthetic_signal": _one_of("everywhere", "disc", "wedge", "framing"),
-    "model.name": _one_of(*MODELS),
+    "study": _one_of(*DEMO_SIZES),
+    "model.name": (
+        lambda names: _distinct(MODELS.__contains__, tuple(networks(names))),
+        f"one of {', '.join(MODELS)}, or for transfer.py several with commas between them",
+    ),
+    "train.epoch_steps": _between(0, 1_000_000),
+    "occlusion.windows": _between(3, 99),
+    "occlusion.photographs": _between(0, 10**9),
     "train.epochs": _between(1, 10_000),
     "train.batch_size": _between(2, 4096),  # batch normalisation needs two
     "train.learning_rate": _between(1e-9, 1),
@@ -114,8 +136,14 @@ CHECKS: Mapping[str, Check] = {
 }
 
 
-def from_words(words: str, meanings: Mapping[str, Mapping[str, Any]]) -> ConfigDict:
-    """The defaults, changed by each word of a config's argument, such as `glaucoma,quick`."""
+def networks(names: str) -> list[str]:
+    return _items(names) or [""]
+
+
+def from_words(
+    words: str, meanings: Mapping[str, Mapping[str, Any]], common: Mapping[str, Any] | None = None
+) -> ConfigDict:
+    """The defaults, changed by `common` and each word of an argument such as `glaucoma,quick`."""
     chosen = [word.strip() for word in words.split(",")]
     if unknown := [word for word in chosen if word not in meanings]:
         raise InputError(
@@ -124,6 +152,7 @@ def from_words(words: str, meanings: Mapping[str, Mapping[str, Any]]) -> ConfigD
     if len(tasks := [word for word in chosen if "tasks" in meanings[word]]) > 1:
         raise InputError(f"The config takes only one of {' and '.join(tasks)}.")
     config = defaults()
+    config.update_from_flattened_dict(common or {})
     for word in chosen:
         config.update_from_flattened_dict(meanings[word])
     return config
@@ -151,10 +180,15 @@ def _shrink_to_demo(config: ConfigDict, given: Collection[str]) -> None:
     """Changes only what is still at its default and was not on the command line."""
     if "data.path" in given:  # an unset shell variable, most likely
         raise InputError("data.path is empty. Name your data, or leave it out for synthetic data.")
-    current, default = flatten(config.to_dict()), flatten(defaults().to_dict())
+    is_transfer = config.study == "transfer"
+    full_size = shipped.load("configs", "transfer").get_config() if is_transfer else defaults()
+    current, default = flatten(config.to_dict()), flatten(full_size.to_dict())
     chosen = {*given, *(key for key in default if current[key] != default[key])}
-    has_own_model = any(key.startswith("model.") for key in chosen)
-    demo = DEMO_SIZE if has_own_model else DEMO_SIZE | DEMO_NETWORK
+    # A config's word that sets the size, as `quick` does, is meant for that config's networks.
+    has_own_model = any(key.startswith("model.") for key in chosen) or (
+        is_transfer and "image_size" in chosen - set(given)
+    )
+    demo = DEMO_SIZES.get(config.study, {}) | ({} if has_own_model else DEMO_NETWORK)
     config.update_from_flattened_dict({key: demo[key] for key in demo.keys() - chosen})
 
 
@@ -163,7 +197,7 @@ def check(config: ConfigDict) -> None:
     for key, (allows, expected) in CHECKS.items():
         if not allows(values[key]):
             raise InputError(f"{key} must be {expected}, and is {values[key]!r}.")
-    crops(config)  # refuses a sector or ring that it cannot read
+    _check_study(config)
     words = [word.casefold() for words in config.data.labels.values() for word in set(words)]
     if twice := [word for word in words if words.count(word) > 1]:
         raise InputError(f"data.labels gives '{twice[0]}' two meanings.")
@@ -177,6 +211,29 @@ def check(config: ConfigDict) -> None:
         raise InputError(
             "data.source and data.columns describe data, but there is none. Set --config.data.path."
         )
+
+
+def _check_study(config: ConfigDict) -> None:
+    names, is_swept = networks(config.model.name), len(crops(config)) > 1
+    if config.study == "roar":
+        if config.model.name not in RESNETS or config.folds or config.report.by:
+            raise InputError(
+                f"The remove-and-retrain study takes one of {', '.join(RESNETS)}. Other networks, "
+                "folds and report.by belong to configs/transfer.py."
+            )
+    elif is_swept or config.sweep.seeds > 1 or config.controls or config.tasks != ("glaucoma",):
+        raise InputError("Crops, seeds, controls and VCDR belong to configs/roar.py.")
+    elif not 2 <= config.folds <= 20:
+        raise InputError(f"folds must be from 2 to 20, and is {config.folds}.")
+    if "inception_v3" in names and config.image_size < SMALLEST_INCEPTION:
+        raise InputError(f"inception_v3 needs an image_size of at least {SMALLEST_INCEPTION}.")
+    if config.model.weights and len(names) > 1:
+        raise InputError("model.weights holds one network's weights. Name it with model.name.")
+
+
+def record_size(config: ConfigDict) -> int:
+    """Christopher's square spans half of a record's 30°."""
+    return config.image_size * (2 if config.study == "transfer" else 1)
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 from ml_collections import ConfigDict
 
-from fundus_jax.data import cohort, records, sources, synthetic
+from fundus_jax.data import cohort, folds, people, records, sources, synthetic
 from fundus_jax.data.tables import write_table
 from fundus_jax.errors import InputError
 from fundus_jax.report import summary
@@ -38,8 +38,11 @@ def run(config: ConfigDict, workdir: Path, last_stage: str = "report") -> None:
         if "train" in stages:
             # Flax, Orbax and Grain take seconds to import, which earlier stages do not wait for.
             from fundus_jax.study.sweep import Sweep
+            from fundus_jax.study.transfer import Transfer
 
-            sweep = Sweep(config, folder)
+            sweep = (
+                Transfer(config, folder) if config.study == "transfer" else Sweep(config, folder)
+            )
         if "prepare" in stages:
             datasets = [
                 Dataset(source, cohort.identify_files(photos, config.data.stereo))
@@ -69,13 +72,15 @@ def _read_datasets(config: ConfigDict, folder: RunFolder) -> list[Dataset]:
     path = data.path or synthetic.write_cohort(
         folder / "synthetic",
         data.synthetic_patients,
-        max(192, config.image_size),
+        max(192, settings.record_size(config)),
         config.seed,
         data.synthetic_signal,
     )
     headers = {name: header for name, header in data.columns.items() if header}
     source = sources.Source.named(data.source, str(path))
     photos = sources.read_own(source, headers, config.tasks, labels)
+    if config.study == "transfer":
+        photos = _for_folds(config, source, headers, photos)
     datasets = [Dataset(source, photos.assign(dataset=name))]
     for entry in data.external:
         source, photos = sources.read_external(entry, headers, config.tasks, labels)
@@ -84,16 +89,33 @@ def _read_datasets(config: ConfigDict, folder: RunFolder) -> list[Dataset]:
     return datasets
 
 
+def _for_folds(
+    config: ConfigDict, source: sources.Source, headers: dict[str, str], photos: pd.DataFrame
+) -> pd.DataFrame:
+    """Checks now what only the last stage needs, and adds the columns that `report.by` names."""
+    folds.check_folds(photos[photos.reason == ""].groupby("patient").glaucoma.max(), config.folds)
+    people.mean_deviations(photos.mean_deviation)
+    for name in config.report.by:
+        if (cells := sources.read_groups(source, headers, name)) is None:
+            print(f"The data has no column '{name}', so there are no figures by it.")
+        else:
+            photos = photos.assign(**{f"by {name}": people.groups(cells, name)})
+    if (photos.split != "").any():
+        print("The split column is not used: in cross-validation, every patient is tested once.")
+    return photos.assign(split="")
+
+
 def _prepare(config: ConfigDict, datasets: list[Dataset], folder: RunFolder) -> list[cohort.Cohort]:
     if not folder.has_models():  # else the models' split must stand
         records.discard_unreviewed(folder / "records")
     homes = ["records", *(f"records/external/{one.photos.dataset.iloc[0]}" for one in datasets[1:])]
     builders = [
-        source.builder(photos, config.image_size, folder / home)
+        source.builder(photos, settings.record_size(config), folder / home)
         for (source, photos), home in zip(datasets, homes, strict=True)
     ]
-    cohorts = cohort.prepare(builders, config.tasks, config.seed, folder.path)
-    folder.claim(config, split=records.fingerprint(cohorts[0].photos, ["digest", "split"]))
+    cohorts = cohort.prepare(builders, config.tasks, config.folds, config.seed, folder.path)
+    parts = cohort.FOLD_COLUMNS if config.folds else ["split"]
+    folder.claim(config, split=records.fingerprint(cohorts[0].photos, ["digest", *parts]))
     if config.sweep.sector and any((one.photos.eye == "").any() for one in cohorts):
         raise InputError(
             "Sectors need each eye's side, which the records in this workdir lack. "

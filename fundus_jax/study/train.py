@@ -60,7 +60,7 @@ def train_members(
     }
     total = sum((steps - done[member]) * work[member] for member in members)
     with tqdm.tqdm(
-        desc=f"Training {len(members)} {experiment.task} models",
+        desc=f"Training {len(members)} {experiment.task} models" if members[1:] else "Training",
         total=total,
         bar_format=BAR,
         smoothing=0,

@@ -1,5 +1,7 @@
 """Batch normalisation and ReLU, with gradients that pass over the features as seldom as can be."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jax.lax import optimization_barrier as barrier
@@ -11,24 +13,26 @@ Normalised = tuple[Features, PerChannel, PerChannel]
 Saved = tuple[Features, PerChannel, PerChannel, PerChannel]
 
 
-@jax.custom_vjp
-def normalise(features: Features, scale: PerChannel, bias: PerChannel) -> Normalised:
+@functools.partial(jax.custom_vjp, nondiff_argnums=(3,))
+def normalise(
+    features: Features, scale: PerChannel, bias: PerChannel, epsilon: float = plain.EPSILON
+) -> Normalised:
     """No gradient flows through the mean and variance that are returned."""
-    return plain.normalise(barrier(features), scale, bias)
+    return plain.normalise(barrier(features), scale, bias, epsilon)
 
 
 def _normalise_forward(
-    features: Features, scale: PerChannel, bias: PerChannel
+    features: Features, scale: PerChannel, bias: PerChannel, epsilon: float
 ) -> tuple[Normalised, Saved]:
     features = barrier(features)
-    _, mean, variance = result = plain.normalise(features, scale, bias)
+    _, mean, variance = result = plain.normalise(features, scale, bias, epsilon)
     return result, (features, mean, variance, scale)
 
 
-def _normalise_backward(saved: Saved, gradients: Normalised) -> Normalised:
+def _normalise_backward(epsilon: float, saved: Saved, gradients: Normalised) -> Normalised:
     features, mean, variance, scale = saved
     gradient, features = barrier((gradients[0], features))
-    count, spread = features.size // len(mean), jax.lax.rsqrt(variance + plain.EPSILON)
+    count, spread = features.size // len(mean), jax.lax.rsqrt(variance + epsilon)
     to_bias = gradient.sum(axis=(0, 1, 2))
     to_scale = ((gradient * features).sum(axis=(0, 1, 2)) - mean * to_bias) * spread
     gain, shift, slope = barrier((scale * spread, to_bias / count, to_scale * spread / count))

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax.experimental.layout import Layout, with_layout_constraint
@@ -13,29 +14,54 @@ from fundus_jax.models.plain import Images
 Patches = Float[Array, "batch rows columns taps inputs"]
 
 
-def cut(images: Images, size: int, stride: int) -> Patches:
-    """The square that a convolution reads for each of its outputs."""
-    if size == stride == 1:
+class Window(NamedTuple):
+    """The rectangle that a convolution or a pooling reads for each of its outputs."""
+
+    height: int
+    width: int
+    stride: int
+    padded: bool
+
+    @property
+    def margins(self) -> tuple[int, int]:
+        return self.padded * (self.height // 2), self.padded * (self.width // 2)
+
+    @property
+    def is_one_pixel(self) -> bool:
+        return self.height == self.width == self.stride == 1
+
+    def starts(self, shape: tuple[int, ...]) -> tuple[slice, slice]:
+        """The rows and columns of its top left corner."""
+        above, left = self.margins
+        return (
+            slice(-above, shape[1] + above - self.height + 1, self.stride),
+            slice(-left, shape[2] + left - self.width + 1, self.stride),
+        )
+
+
+def cut(images: Images, window: Window) -> Patches:
+    if window.is_one_pixel:
         return images[..., None, :]
-    batch, height, width, _ = images.shape
-    image, y, x, tap = jnp.ogrid[:batch, :height:stride, :width:stride, : size**2]
-    return pixels_at(images, image, y + tap // size - size // 2, x + tap % size - size // 2)
+    rows, columns = window.starts(images.shape)
+    image, y, x, tap = jnp.ogrid[: len(images), rows, columns, : window.height * window.width]
+    return pixels_at(images, image, y + tap // window.width, x + tap % window.width)
 
 
-def add_up(patches: Patches, stride: int, shape: tuple[int, ...]) -> Images:
+def add_up(patches: Patches, window: Window, shape: tuple[int, ...]) -> Images:
     """The transpose of `cut`. Each pixel fetches from the patches that hold it: no scatter."""
-    batch, rows, columns, taps, _ = patches.shape
-    size = math.isqrt(taps)
-    if size == stride == 1:
+    if window.is_one_pixel:
         return patches.reshape(shape)
+    (batch, rows, columns, taps, _), (height, width, stride, _) = patches.shape, window
     image, y, x = jnp.ogrid[:batch, : shape[1], : shape[2]]
-    y, x, total = y + size // 2, x + size // 2, jnp.zeros(shape, patches.dtype)
-    for up, left in itertools.product(range(math.ceil(size / stride)), repeat=2):
+    y, x, total = y + window.margins[0], x + window.margins[1], jnp.zeros(shape, patches.dtype)
+    for up, left in itertools.product(
+        *(range(math.ceil(side / stride)) for side in (height, width))
+    ):
         row, column = y // stride - up, x // stride - left
         down, across = y - stride * row, x - stride * column
-        holds = _within(row, rows) & _within(column, columns) & (down < size) & (across < size)
+        holds = _within(row, rows) & _within(column, columns) & (down < height) & (across < width)
         patch = (image * rows + row) * columns + column
-        total += _take(patches, patch * taps + down * size + across, holds)
+        total += _take(patches, patch * taps + down * width + across, holds)
     return total
 
 
