@@ -7,6 +7,7 @@ import time
 from argparse import Namespace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from benchmarks import cohorts, resampling
@@ -66,6 +67,25 @@ def growth(options: Namespace, scratch: Path) -> None:
     header("Patients", "Statistics, cold", "Statistics, warm")
     for patients in (700, 7_000):
         row(patients, *(f"{seconds:.2f} s" for seconds in resampling.ours_afresh(patients)))
+
+
+def score(options: Namespace, scratch: Path) -> None:
+    """With folds, severities, and five groups to compare."""
+    random = np.random.default_rng()
+    header("Rows", "Models", "Seconds")
+    for count, models in ((1_000, 1), (100_000, 1), (100_000, 50)):
+        patient, model = np.divmod(np.arange(count), models)
+        patient //= 2
+        label = patient % 3 == 0
+        columns = {"patient": patient, "label": label, "model": model, "fold": patient % 10}
+        pd.DataFrame(columns).assign(
+            prediction=random.normal(label),
+            mean_deviation=-12 * random.random(count),
+            site=patient % 5,
+        ).to_csv(table := scratch / "scores.csv", index=False)
+        flags = [f"--predictions={table}", f"--workdir={scratch / 'out'}", "--by=site"]
+        command = [sys.executable, "-m", "fundus_jax.main", "score", *flags]
+        row(count, models, spread([run(command).seconds for _ in range(min(options.rounds, 3))]))
 
 
 def plan(options: Namespace, scratch: Path) -> None:

@@ -1,5 +1,6 @@
 """Our side of the training benchmarks. Weights are random, and inputs are new in every run."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -8,6 +9,7 @@ import jax
 import numpy as np
 
 from benchmarks import timing
+from fundus_jax.evaluation.occlusion import occluded_outputs, occlusion_map
 from fundus_jax.evaluation.saliency import Viewer, saliency_step
 from fundus_jax.models import catalogue
 from fundus_jax.training import losses, step
@@ -81,6 +83,13 @@ def saliency(size: int, batch: int) -> Callable[[], float]:
     return lambda: len(explain(member, records).aligned.block_until_ready())
 
 
+def occlusion(size: int, batch: int, windows: int) -> Callable[[], float]:
+    learner, ensemble, state = start("resnet50", as_given, 1)
+    outputs = functools.partial(ensemble.lift(occluded_outputs, learner.network), state.weights)
+    image = inputs(size, 1)["image"][0]
+    return lambda: len([occlusion_map(outputs, image, windows, batch)])
+
+
 def setting(
     size: int,
     batch: int,
@@ -123,4 +132,6 @@ def from_memory(size: int, batch: int) -> Iterator[step.Batch]:
 
 
 if __name__ == "__main__":
-    timing.serve({job.__name__: job for job in (training, prediction, saliency, setting)})
+    timing.serve(
+        {job.__name__: job for job in (training, prediction, saliency, occlusion, setting)}
+    )

@@ -1,4 +1,4 @@
-"""The peer: torchvision's ResNet-50, channels-last, fused Adam, and bfloat16 on a GPU."""
+"""The peer: torchvision's networks, channels-last, fused Adam, and bfloat16 on a GPU."""
 
 import itertools
 import tempfile
@@ -17,8 +17,19 @@ torch.backends.cudnn.benchmark = True
 Batch = tuple[torch.Tensor, torch.Tensor]
 
 
-def model_and_loss(compiled: bool, view: Callable) -> tuple[torch.nn.Module, Callable]:
-    model = torchvision.models.resnet50(num_classes=1).to(DEVICE, memory_format=torch.channels_last)
+# Like ours, without dropout or an auxiliary head.
+OPTIONS = {
+    "resnet50": {},
+    "vgg16": {"dropout": 0},
+    "inception_v3": {"dropout": 0, "aux_logits": False, "init_weights": False},
+}
+
+
+def model_and_loss(
+    compiled: bool, view: Callable, name: str = "resnet50"
+) -> tuple[torch.nn.Module, Callable]:
+    model = torchvision.models.get_model(name, num_classes=1, **OPTIONS[name])
+    model = model.to(DEVICE, memory_format=torch.channels_last)
 
     def loss(images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         images = view(images).contiguous(memory_format=torch.channels_last)
@@ -34,8 +45,10 @@ def inputs(size: int, batch: int) -> Batch:
     return images, torch.arange(batch, device=DEVICE) % 2.0
 
 
-def stepping(compiled: bool, view: Callable, batches: Iterator[Batch]) -> Callable[[], float]:
-    model, loss = model_and_loss(compiled, view)
+def stepping(
+    compiled: bool, view: Callable, batches: Iterator[Batch], name: str = "resnet50"
+) -> Callable[[], float]:
+    model, loss = model_and_loss(compiled, view, name)
     optimizer = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
     batch = next(batches)
 
@@ -51,8 +64,8 @@ def stepping(compiled: bool, view: Callable, batches: Iterator[Batch]) -> Callab
     return work
 
 
-def training(size: int, batch: int, compiled: bool) -> Callable[[], float]:
-    return stepping(compiled, lambda images: images, itertools.repeat(inputs(size, batch)))
+def training(size: int, batch: int, compiled: bool, model: str = "resnet50") -> Callable[[], float]:
+    return stepping(compiled, lambda images: images, itertools.repeat(inputs(size, batch)), model)
 
 
 def prediction(size: int, batch: int, compiled: bool) -> Callable[[], float]:
@@ -81,6 +94,28 @@ def saliency(size: int, batch: int, compiled: bool) -> Callable[[], float]:
     def work() -> float:
         with torch.autocast(DEVICE, torch.bfloat16, enabled=DEVICE == "cuda"):
             return len(method.attribute(images, target=0).amax(dim=1).cpu())
+
+    return work
+
+
+def occlusion(size: int, batch: int, windows: int, compiled: bool) -> Callable[[], float]:
+    import captum.attr
+
+    torch._inductor.config.freezing = True
+    model = model_and_loss(False, lambda images: images)[0].eval()
+    network = torch.compile(model, dynamic=False) if compiled else model
+    method = captum.attr.Occlusion(
+        lambda x: network(x.contiguous(memory_format=torch.channels_last))
+    )
+    image, step = inputs(size, 1)[0], size // (windows + 1)
+    shapes = {"sliding_window_shapes": (3, 2 * step, 2 * step), "strides": (3, step, step)}
+
+    @torch.no_grad()
+    def work() -> float:
+        with torch.autocast(DEVICE, torch.bfloat16, enabled=DEVICE == "cuda"):
+            return len(
+                method.attribute(image, **shapes, target=0, perturbations_per_eval=batch).cpu()
+            )
 
     return work
 
@@ -121,4 +156,6 @@ def mask_and_augment(frames: torch.Tensor) -> torch.Tensor:
 
 
 if __name__ == "__main__":
-    timing.serve({job.__name__: job for job in (training, prediction, saliency, setting)})
+    timing.serve(
+        {job.__name__: job for job in (training, prediction, saliency, occlusion, setting)}
+    )

@@ -45,19 +45,28 @@ def step(options: Namespace, scratch: Path) -> None:
             row(job, f"{size} px", _batch(size), *map(spread, rates), ratio(ours, best), share)
 
 
-def saliency(options: Namespace, scratch: Path) -> None:
-    header("Size", "Batch", "Ours", "Captum eager", "Captum compiled", "Ratio")
+def _against_peers(options: Namespace, *titles: object, **request: object) -> None:
+    sides = [Side("ours", **request), *_peers(options, **request)]
+    ours, *peers = rates = race(sides, options.rounds)
+    row(*titles, *map(spread, rates), ratio(ours, max(peers, key=statistics.median)))
+
+
+def networks(options: Namespace, scratch: Path) -> None:
+    header("Network", "Batch", "Ours", "PyTorch eager", "PyTorch compiled", "Ratio")
+    batch = 25 if machine.accelerators() else _batch(224)
+    for model in ("vgg16", "inception_v3"):
+        _against_peers(options, model, batch, job="training", model=model, size=224, batch=batch)
+
+
+def maps(options: Namespace, scratch: Path) -> None:
+    header("Map", "Size", "Ours", "Captum eager", "Captum compiled", "Ratio")
     for size in (512, 224):
-        request = {"job": "saliency", "size": size, "batch": _batch(size)}
-        ours, *peers = rates = race(
-            [Side("ours", **request), *_peers(options, **request)], options.rounds
+        _against_peers(
+            options, "saliency", f"{size} px", job="saliency", size=size, batch=_batch(size)
         )
-        row(
-            f"{size} px",
-            _batch(size),
-            *map(spread, rates),
-            ratio(ours, max(peers, key=statistics.median)),
-        )
+    _against_peers(
+        options, "occlusion, 7 x 7", "224 px", job="occlusion", size=224, batch=25, windows=7
+    )
 
 
 def _share_of_limit(operations: float) -> str:

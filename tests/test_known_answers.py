@@ -1,5 +1,6 @@
 """Whole studies of synthetic cohorts whose signal lies in one known place: `make test-slow`."""
 
+import numpy as np
 import pytest
 
 from fundus_jax import main
@@ -51,3 +52,19 @@ def test_no_signal_but_biased_framing(tmp_path):
         assert "model beats every control" not in page and "That beats every control" not in page
     assert aucs["paper"].ci_low["periphery"] > 0.6
     assert aucs["sealed"].ci_low["periphery"] < 0.5 < aucs["sealed"].ci_high["periphery"]
+
+
+@pytest.mark.parametrize("signal", ["disc", "wedge"])
+def test_occlusion_peaks_on_the_signal_and_severe_disease_scores_above_mild(tmp_path, signal):
+    flags = ["--config=configs/transfer.py", f"--config.data.synthetic_signal={signal}"]
+    main.run(["", *flags, f"--workdir={tmp_path}"])
+    run = open_run(tmp_path)
+    found = run.maps["occlusion-glaucoma"]
+    down, across = (np.argwhere(found == found.max()).mean(axis=0) + 0.5) / len(found) - 0.5
+    distance, degrees = np.hypot(down, across), np.degrees(np.arctan2(down, -across))
+    aucs = run.table("subgroups").query("metric == 'auc'").set_index("group").value
+    print(f"The peak is {distance:.2f} sides from the centre, at {degrees:.0f} degrees.", aucs)
+    if signal == "disc":
+        assert distance < 0.23 and aucs["moderate-to-severe"] > aucs["mild"]  # the disc's radius
+    else:
+        assert distance > 0.23 and 50 < degrees < 90

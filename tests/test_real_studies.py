@@ -14,9 +14,9 @@ from sklearn.metrics import roc_auc_score
 pytestmark = pytest.mark.slow
 
 
-def start(words, workdir, settings):
+def start(words, workdir, settings, study="roar"):
     flags = [f"--config.{name}={value}" for name, value in settings.items()]
-    config = [f"--config=configs/roar.py:{words}", f"--workdir={workdir}"]
+    config = [f"--config=configs/{study}.py:{words}", f"--workdir={workdir}"]
     return subprocess.Popen([sys.executable, "-m", "fundus_jax.main", *config, *flags])
 
 
@@ -111,3 +111,11 @@ def test_windows_score_like_full_frames_on_odir(real_data, tmp_path):
     for diameter in (30, 50):
         runs = aucs.loc[diameter]
         assert abs(runs.windows.mean() - runs.frames.mean()) <= (runs.max() - runs.min()).max()
+
+
+def test_transfer_on_hygd(real_data, tmp_path):
+    data = {"data.source": "hygd", "data.path": real_data / "hygd"}
+    finish(start("quick", tmp_path, data, "transfer"))
+    aucs = pd.read_csv(tmp_path / "metrics.csv").query("level == 'image' and metric == 'auc'")
+    assert len(aucs) == 6 and aucs.value[aucs.model.str.endswith("transfer")].min() > 0.8
+    assert (tmp_path / "report.html").read_text().count("<img") == 4

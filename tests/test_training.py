@@ -45,11 +45,9 @@ def batches(count, seed):
 
 
 def train(folder, names, schedule=SCHEDULE, on_step=lambda loss: None):
-    trainees = [loop.Trainee(folder / name, MASKS[name], {}) for name in names]
-    weights = LEARNER.network.random_weights(0)
-    loop.train_group(
-        LEARNER, trainees, weights, 7, batches(14, 0), batches(6, 1), schedule, on_step
-    )
+    course = loop.Course(LEARNER.network.random_weights(0), 7, batches(14, 0), batches(6, 1))
+    trainees = [loop.Trainee(folder / name, course, MASKS[name], {}) for name in names]
+    loop.train_group(LEARNER, trainees, schedule, on_step)
 
 
 def outcome(folder):
@@ -69,6 +67,19 @@ def test_a_member_in_a_group_equals_that_member_alone(tmp_path):
         outcome(tmp_path / "group" / name)[0].parameters["stem.kernel"] for name in ("none", "onh")
     )
     assert abs(first - second).max() > 1e-3
+
+
+def test_members_with_their_own_batches_equal_those_members_alone(tmp_path):
+    def trainee(place, fold):
+        weights = LEARNER.network.random_weights(fold)
+        course = loop.Course(weights, fold, batches(14, fold), batches(3 + 2 * fold, 9))
+        return loop.Trainee(tmp_path / place / str(fold), course, Mask.of("none", 0), {})
+
+    loop.train_group(LEARNER, [trainee("group", fold) for fold in range(3)], SCHEDULE, float)
+    for fold in range(3):
+        loop.train_group(LEARNER, [trainee("alone", fold)], SCHEDULE, float)
+        histories = (outcome(tmp_path / place / str(fold))[1] for place in ("group", "alone"))
+        np.testing.assert_allclose(*histories, rtol=1e-3)
 
 
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path):

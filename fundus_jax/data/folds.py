@@ -32,8 +32,8 @@ def check_folds(labels: pd.Series, folds: int) -> None:
     needed = max(folds, FEWEST_PER_CLASS)
     if min(counts := [(labels == label).sum() for label in (1, 0)]) < needed:
         raise InputError(
-            f"Too few patients for {folds} folds: {counts[0]} have glaucoma and {counts[1]} do not, "
-            f"and each class needs {needed}. Lower --config.folds, or add patients."
+            f"Too few patients for {folds} folds: {counts[0]} have glaucoma and {counts[1]} do "
+            f"not, and each class needs {needed}. Lower --config.folds, or add patients."
         )
 
 

@@ -19,7 +19,7 @@ def pooled(predictions: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 
 def selection_table(own: pd.DataFrame) -> pd.DataFrame:
-    """The best model first. It is chosen on validation photographs, so its test figures are fair."""
+    """The best model first, by predictions that enter no test figure."""
     validation = own.loc[own.split == "validation", ["model", "patient", "label", "prediction"]]
     figures = clinical.metrics_table(clinical.tested_rows(validation))
     aucs = figures.query("level == 'image' and metric == 'auc'")[["model", "value"]]

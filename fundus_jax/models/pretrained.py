@@ -1,6 +1,7 @@
 """ImageNet weights: where to get them, and how PyTorch's names and layouts become ours."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import huggingface_hub
@@ -28,7 +29,7 @@ VGG_LAYERS = (
     28,
 )  # PyTorch numbers ReLU and pooling too
 # Applied in order to each of PyTorch's names.
-RENAMES = (
+RENAMES: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     # ResNet
     (r"^conv1\.weight$", "stem.kernel"),
     (r"^bn1\.", "stem.norm."),

@@ -40,7 +40,7 @@ def _as_right_eyes(
 def occlusion_maps(
     config: ConfigDict, members: Sequence[FoldMember], cohort: Cohort, folder: RunFolder
 ) -> dict[str, np.ndarray]:
-    """For each class, the mean map and the mean picture. Each fold's model maps its own test set."""
+    """Each class's mean map and mean picture. Each fold's model maps its own test set."""
     windows, most = config.occlusion.windows, config.occlusion.photographs or len(cohort.photos)
     chosen = cohort.photos.sample(frac=1, random_state=config.seed).groupby("glaucoma").head(most)
     totals = np.zeros((len(CLASSES), config.image_size, config.image_size, 4))
@@ -51,7 +51,7 @@ def occlusion_maps(
             save_arrays(file, {"sums": _sums(config, member, cohort, photos, folder)})
         with np.load(file) as stored:
             totals += stored["sums"]
-    maps = {}
+    maps: dict[str, np.ndarray] = {}
     for label, name in CLASSES.items():
         mean = totals[label] / (chosen.glaucoma == label).sum()
         maps |= {f"occlusion-{name}": mean[..., 3], f"picture-{name}": mean[..., :3]}

@@ -54,24 +54,17 @@ class OutlineExperiment(Experiment):
 
     def train(self, members: Sequence[Member], folder: RunFolder) -> None:
         seed = members[0].random_seed(self.config.seed)
+        course = self.course(_network().random_weights(seed), seed)
         trainees = [
             loop.Trainee(
                 folder.model(member.name),
+                course,
                 self.variant(member.crop),
                 {"member": json.dumps(member.columns())},
             )
             for member in members
         ]
-        loop.train_group(
-            self.learner(outline.SIDE),
-            trainees,
-            self.at_base_rate(_network().random_weights(seed)),
-            seed,
-            self.batches(self.training),
-            self.batches(self.validation),
-            SCHEDULE,
-            on_step=lambda _: None,
-        )
+        loop.train_group(self.learner(outline.SIDE), trainees, SCHEDULE, on_step=lambda _: None)
 
     def learner(self, window: int) -> Learner:
         return Learner(_network(), outline.outline_view, LOSSES[self.task])

@@ -24,6 +24,7 @@ from fundus_jax.study import cost, plan
 from fundus_jax.study.crops import Crop
 from fundus_jax.study.members import Member, Trial
 from fundus_jax.training import ensemble, losses
+from fundus_jax.training.loop import Course
 from fundus_jax.training.step import Learner
 from fundus_jax.views.crop import CropView, Mask, Region
 
@@ -97,7 +98,11 @@ class Experiment:
         moments = (float(labels.mean()), float(labels.std())) if task == "vcdr" else ()
         self.scale = Scale(task, *moments)
 
-    def at_base_rate(self, weights: Weights) -> Weights:
+    def course(self, weights: Weights, seed: int) -> Course:
+        training, validation = map(self.batches, (self.training, self.validation))
+        return Course(self._at_base_rate(weights), seed, training, validation)
+
+    def _at_base_rate(self, weights: Weights) -> Weights:
         """Starts the output at the training set's mean, so that no steps go into learning it."""
         if self.task != "glaucoma":
             return weights  # standardised targets have a mean of zero

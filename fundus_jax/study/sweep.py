@@ -38,7 +38,7 @@ class Sweep:
         for experiment in self._experiments:
             task = experiment.task
             if untrained := self._untrained(_of(task, members(config))):
-                train_members(experiment, untrained, self._weights, self._folder)
+                train_members(dict.fromkeys(untrained, experiment), self._weights, self._folder)
             if untrained := self._untrained(_of(task, outline_controls(config))):
                 print(f"Training {len(untrained)} {task} controls on the masks' outlines.")
                 self._outlines[task].train(untrained, self._folder)

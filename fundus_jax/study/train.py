@@ -3,9 +3,11 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 import json
+import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
 import tqdm
@@ -25,20 +27,30 @@ BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left{postfix
 
 
 def train_members(
-    experiment: Experiment,
-    members: Sequence[Member],
-    weights: Callable[[int], Weights],
-    folder: RunFolder,
+    experiments: Mapping[Member, Experiment], weights: Callable[[int], Weights], folder: RunFolder
 ) -> None:
-    config, train = experiment.config, experiment.config.train
+    """The members are of one task and one network."""
+    members, first = list(experiments), next(iter(experiments.values()))
+    config, train = first.config, first.config.train
     plateau = Plateau(train.plateau_factor, train.plateau_epochs)
     schedule = loop.Schedule(train.epochs, train.learning_rate, plateau, train.checkpoint_seconds)
-    training, validation = map(experiment.batches, (experiment.training, experiment.validation))
-    steps = train.epochs * training.steps_per_epoch
+    steps = {
+        member: train.epochs
+        * (train.epoch_steps or math.ceil(len(one.training.photos) / train.batch_size))
+        for member, one in experiments.items()
+    }
     done = {member: checkpoints.saved_step(folder.model(member.name)) for member in members}
     for member, step in done.items():
         if step:
-            print(f"Resuming {member.name} at step {step} of {steps}.")
+            print(f"Resuming {member.name} at step {step} of {steps[member]}.")
+
+    @functools.lru_cache(1)
+    def course(experiment: Experiment, seed: int) -> loop.Course:
+        return experiment.course(weights(seed), seed)
+
+    def kin(member: Member) -> Hashable:
+        """Crops of one seed share their batches. Folds cannot, and need only run in step."""
+        return steps[member], done[member], None if config.folds else member.seed
 
     def trainee(member: Member) -> loop.Trainee:
         inputs = {
@@ -46,42 +58,31 @@ def train_members(
             "image_size": config.image_size,
             "protocol": config.protocol,
         }
+        experiment = experiments[member]
         outputs = dataclasses.asdict(experiment.scale)
         notes = {
             "member": json.dumps({**member.columns(), "dataset": dataset_name(config)}),
             "preprocessing": json.dumps(inputs | outputs),
         }
-        return loop.Trainee(folder.model(member.name), experiment.variant(member.crop), notes)
+        fed = course(experiment, member.random_seed(config.seed))
+        return loop.Trainee(folder.model(member.name), fed, experiment.variant(member.crop), notes)
 
     # The bar counts arithmetic, as a step on a small window is far quicker than one on a frame.
     work = {
         member: round(cost.step_work(config, plan.window(config, member.crop)))
         for member in members
     }
-    total = sum((steps - done[member]) * work[member] for member in members)
+    total = sum((steps[member] - done[member]) * work[member] for member in members)
     with tqdm.tqdm(
-        desc=f"Training {len(members)} {experiment.task} models" if members[1:] else "Training",
+        desc=f"Training {len(members)} {first.task} models",
         total=total,
         bar_format=BAR,
         smoothing=0,
         mininterval=1,
     ) as bar:
-        # A group shares its batches, so its members have one seed and stand at one step.
-        for side, group in experiment.groups(
-            members, shared=lambda member: (member.seed, done[member])
-        ):
-            seed = group[0].random_seed(config.seed)
+        for side, group in first.groups(members, shared=kin):
             with _watching(config, group, side, work[group[0]], bar) as on_step:
-                loop.train_group(
-                    experiment.learner(side),
-                    [trainee(member) for member in group],
-                    experiment.at_base_rate(weights(seed)),
-                    seed,
-                    training,
-                    validation,
-                    schedule,
-                    on_step,
-                )
+                loop.train_group(first.learner(side), list(map(trainee, group)), schedule, on_step)
             if cost.member_bytes(config, side) > 1e9:  # a small model would only lose time
                 process.release_memory()
 

@@ -25,7 +25,7 @@ from fundus_jax.study import cases
 from fundus_jax.study.crops import Crop
 from fundus_jax.study.experiment import LOSSES, Experiment, starting_weights
 from fundus_jax.study.folder import RunFolder
-from fundus_jax.study.members import FoldMember, fold_members
+from fundus_jax.study.members import FoldMember, Member, fold_members
 from fundus_jax.study.predict import predict_members
 from fundus_jax.study.train import train_members
 from fundus_jax.training.loop import is_trained
@@ -66,10 +66,11 @@ class Transfer:
 
     def train(self, cohorts: Sequence[Cohort]) -> list[Path]:
         self._cohorts = cohorts
-        for member in self._untrained:
-            experiment = FoldExperiment(self._config, cohorts, member)
-            train_members(experiment, [member], self._weights[member.model], self._folder)
-        self._weights.clear()
+        for model, group in itertools.groupby(self._untrained, lambda one: one.model):
+            experiments: dict[Member, Experiment] = {
+                member: FoldExperiment(self._config, cohorts, member) for member in group
+            }
+            train_members(experiments, self._weights.pop(model), self._folder)
         process.release_memory()
         return [self._folder / "models"]
 

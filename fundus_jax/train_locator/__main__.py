@@ -65,11 +65,11 @@ def train(
         ) as bar:
             loop.train_group(
                 Learner(locator.locator_network(), disc_view, losses.disc_and_side),
-                [loop.Trainee(folder, None, {})],
-                weights,
-                len(sets),
-                training,
-                validation,
+                [
+                    loop.Trainee(
+                        folder, loop.Course(weights, len(sets), training, validation), None, {}
+                    )
+                ],
                 loop.Schedule(epochs, rates[0], decay, checkpoint_seconds=120),
                 lambda _: bar.update(),
             )

@@ -59,15 +59,24 @@ class Ensemble:
         return [jax.tree.map(lambda leaf, i=i: leaf[i], on_host) for i in range(self.members)]
 
     def lift(
-        self, step: Callable[..., Any], constants: Hashable, donate: bool = False
+        self,
+        step: Callable[..., Any],
+        constants: Hashable,
+        donate: bool = False,
+        own_batches: bool = False,
     ) -> Callable[..., Any]:
-        """Turns `step(constants, member, *shared)` into `lifted(members, *shared)`."""
-        return _lift(step, constants, self._mesh, donate)
+        """Turns `step(constants, member, batch, *shared)` into `lifted(members, batch, *shared)`.
 
-    def stepper(self, learner: Learner) -> Callable[[State, Batch, int], tuple[State, Array]]:
+        With `own_batches`, the batch is stacked like the members.
+        """
+        return _lift(step, constants, self._mesh, donate, own_batches)
+
+    def stepper(
+        self, learner: Learner, own_batches: bool = False
+    ) -> Callable[[State, Batch, int], tuple[State, Array]]:
         """Returns a function that takes a training step, and gives the new state and the losses."""
         if self._mesh is not None or jax.default_backend() != "cpu":
-            return self.lift(_forgetting, learner, donate=True)
+            return self.lift(_forgetting, learner, donate=True, own_batches=own_batches)
         # XLA would ask the system for gigabytes of fresh pages at every step. Activations that
         # leave one step and are donated to the next stay in the same memory.
         take_step, activations = self.lift(_recycling, learner, donate=True), None
@@ -110,20 +119,27 @@ def _recycling(
 
 @functools.cache  # groups of one shape share a compiled program
 def _lift(
-    step: Callable[..., Any], constants: Hashable, mesh: Mesh | None, donate: bool
+    step: Callable[..., Any],
+    constants: Hashable,
+    mesh: Mesh | None,
+    donate: bool,
+    own_batches: bool,
 ) -> Callable[..., Any]:
     def alone(member: PyTree, *shared: PyTree) -> PyTree:
         return step(constants, member, *shared)
 
-    def together(members: PyTree, *shared: PyTree) -> PyTree:
+    def together(members: PyTree, batch: PyTree, *shared: PyTree) -> PyTree:
         # Under plain jit a sharded member axis costs all-gathers; shard_map exchanges nothing.
         return jax.shard_map(
-            jax.vmap(lambda member, shared: alone(member, *shared), (0, None)),
+            jax.vmap(
+                lambda member, batch, shared: alone(member, batch, *shared),
+                (0, 0 if own_batches else None, None),
+            ),
             mesh=mesh,
-            in_specs=(P(MEMBER), P()),
+            in_specs=(P(MEMBER), P(MEMBER) if own_batches else P(), P()),
             out_specs=P(MEMBER),
             check_vma=False,
-        )(members, shared)
+        )(members, batch, shared)
 
     return jax.jit(
         alone if mesh is None else together,

@@ -48,9 +48,20 @@ class Schedule:
     checkpoint_seconds: float
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class Course:
+    """Where a member starts and what it is fed. Members on one course share each loaded batch."""
+
+    weights: Weights
+    seed: int
+    training: Batches
+    validation: Batches
+
+
 @dataclasses.dataclass(frozen=True)
 class Trainee:
     folder: Path
+    course: Course
     variant: PyTree
     notes: Mapping[str, str]  # stored with its weights
 
@@ -62,28 +73,33 @@ def is_trained(folder: Path) -> bool:
 def train_group(
     learner: Learner,
     trainees: Sequence[Trainee],
-    weights: Weights,
-    seed: int,
-    training: Batches,
-    validation: Batches,
     schedule: Schedule,
     on_step: Callable[[float], object],
 ) -> None:
-    """Trains members that start from `weights` and stand at the same step, on the same batches."""
+    """Trains members that stand at the same step, and whose epochs are equally long."""
     first_step = checkpoints.saved_step(trainees[0].folder)
-    ensemble = Ensemble(len(trainees))
+    ensemble, courses = Ensemble(len(trainees)), [trainee.course for trainee in trainees]
+    own_batches = len(set(courses)) > 1
 
     def starting_state(trainee: Trainee) -> State:
+        weights, seed = trainee.course.weights, trainee.course.seed
         state = initial_state(
             weights, trainee.variant, seed, schedule.learning_rate, schedule.epochs
         )
         return checkpoints.restore(trainee.folder, first_step, state) if first_step else state
 
+    def stream(course: Course) -> Iterable[Batch]:
+        return course.training.shuffled(course.seed, first_step, schedule.epochs * steps)
+
     state = ensemble.stack([starting_state(trainee) for trainee in trainees])
-    take_step = ensemble.stepper(learner)
+    take_step = ensemble.stepper(learner, own_batches)
     close_epoch = ensemble.lift(end_epoch, schedule.plateau, donate=True)
-    steps = training.steps_per_epoch
-    batches = training.shuffled(seed, first_step, schedule.epochs * steps)
+    steps = courses[0].training.steps_per_epoch
+    batches = (
+        map(ensemble.stack, zip(*map(stream, courses), strict=True))
+        if own_batches
+        else stream(courses[0])
+    )
     saved_at, previous_losses = time.monotonic(), jnp.zeros(1)
 
     with contextlib.ExitStack() as stack:
@@ -101,13 +117,8 @@ def train_group(
 
             if step % steps == 0:
                 epoch = step // steps - 1
-                members = (state.weights, state.variant)
-                _, validation_losses = ensemble.predict(
-                    learner, members, validation.in_order(), validation.count
-                )
-                state = state._replace(
-                    validation_loss=ensemble.stack(validation_losses.mean(axis=1))
-                )
+                found = _validate(learner, ensemble, (state.weights, state.variant), courses)
+                state = state._replace(validation_loss=ensemble.stack(found))
                 state = close_epoch(state, epoch, steps)
                 for writer, history in zip(writers, ensemble.unstack(state.history), strict=True):
                     for name, value in zip(HISTORY, history[epoch], strict=True):
@@ -129,3 +140,18 @@ def train_group(
         pd.DataFrame(history, epochs, HISTORY).to_csv(trainee.folder / "history.csv")
         save_weights(best_weights, trainee.folder / WEIGHTS_FILE, trainee.notes)
         checkpoints.remove(trainee.folder)
+
+
+def _validate(
+    learner: Learner, ensemble: Ensemble, members: PyTree, courses: Sequence[Course]
+) -> list[np.floating]:
+    """Each member's mean loss."""
+    if len(set(courses)) > 1:  # their validation sets differ in size
+        alone = Ensemble(1)
+        return [
+            _validate(learner, alone, alone.stack([member]), [course])[0]
+            for member, course in zip(ensemble.unstack(members), courses, strict=True)
+        ]
+    validation = courses[0].validation
+    _, losses = ensemble.predict(learner, members, validation.in_order(), validation.count)
+    return list(losses.mean(axis=1))
