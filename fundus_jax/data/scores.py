@@ -1,6 +1,5 @@
 """Reading anyone's table of glaucoma predictions."""
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -25,11 +24,10 @@ def read_scores(path: Path, by: Sequence[str]) -> pd.DataFrame:
     for name in table.columns.intersection(["label", "prediction", "model", "split", "fold"]):
         cells.refuse(table[name], cells.is_missing(table[name]), f"Every row needs its {name}")
 
-    largest = sys.float_info.max
     table = table.assign(
         model=table.get("model", path.stem),
         label=cells.words(table.label, cells.GLAUCOMA).astype(int),
-        prediction=cells.numbers(table.prediction, -largest, largest),
+        prediction=cells.numbers(table.prediction, -1e30, 1e30),
         **{key: people.groups(table[key], name) for key, name in groups.items()},
     )
     if "mean_deviation" in table:
