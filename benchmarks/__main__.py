@@ -23,6 +23,7 @@ SECTIONS = {
     "groups": training.groups,
     "prepare": preparing.compare,
     "bootstrap": resampling.compare,
+    "controls": commands.controls,
     "score": commands.score,
     "startup": commands.startup,
     "growth": commands.growth,

@@ -69,6 +69,27 @@ def growth(options: Namespace, scratch: Path) -> None:
         row(patients, *(f"{seconds:.2f} s" for seconds in resampling.ours_afresh(patients)))
 
 
+def controls(options: Namespace, scratch: Path) -> None:
+    """What adding them to a finished `quick` study takes, less a run that adds nothing."""
+    hygd = Path(os.environ.get("FUNDUS_DATA", "no such folder")).absolute() / "hygd"
+    data = {"data.source": "hygd", "data.path": hygd} if hygd.is_dir() else {}
+    without, idle, added = (
+        run(
+            study("report", scratch / "run", {**data, "controls": on}, "glaucoma,quick"),
+            FUNDUS_JAX_CACHE=str(scratch / "cache"),
+        ).seconds
+        for on in (False, False, True)
+    )
+    header("Data", "Study, s", "Controls, s", "Share")
+    cost = added - idle
+    row(
+        "HYGD" if data else "Synthetic",
+        f"{without + cost:.0f}",
+        f"{cost:.0f}",
+        f"{cost / (without + cost):.1%}",
+    )
+
+
 def score(options: Namespace, scratch: Path) -> None:
     """With folds, severities, and five groups to compare."""
     random = np.random.default_rng()

@@ -92,6 +92,8 @@ def run(argv: Sequence[str]) -> None:
 
     config = settings.load(name, overrides)
     words = name.partition(".py:")[2].replace(",", "-") or Path(name).stem
+    if config.study == "transfer" and words != "transfer":
+        words = f"transfer-{words}"  # the other study has a `quick` too
 
     from fundus_jax.study import stages
 

@@ -129,11 +129,11 @@ def other_clinic(tmp_path_factory):
 
 
 def test_external_sets_are_scored_by_every_model_and_change_nothing_else(study, rows, other_clinic):
-    alone = pd.read_csv(study(rows, words="all") / "predictions.csv")
+    alone = pd.read_csv(study(rows, "evaluate", words="all") / "predictions.csv")
     only_vcdr = other_clinic.with_name("cups.csv")
     pd.read_csv(other_clinic).drop(columns="glaucoma").assign(split="train").to_csv(only_vcdr)
     external = {"data.external": f"('{other_clinic}', 'manifest:{only_vcdr}')"}
-    workdir = study(rows, words="all", settings=external)
+    workdir = study(rows, "evaluate", words="all", settings=external)
 
     predictions = pd.read_csv(workdir / "predictions.csv")
     own = predictions[predictions.dataset == "labels"].reset_index(drop=True)
@@ -148,14 +148,16 @@ def test_external_sets_are_scored_by_every_model_and_change_nothing_else(study, 
         "dataset == 'synthetic' and task == 'glaucoma' and policy == 'none' and mode == 'retrain'"
     )
     cases = predictions.query(chosen)
-    figure = pd.read_csv(workdir / "metrics.csv").query(f"{chosen} and level == 'image'")
+    figure = pd.read_csv(workdir / "metrics.csv").query(
+        f"{chosen} and level == 'image' and metric == 'auc'"
+    )
     assert figure.value.item() == pytest.approx(roc_auc_score(cases.label, cases.prediction))
     photos = pd.read_csv(workdir / "photos.csv")
     assert set(photos.split[photos.dataset != "labels"]) == {"test"}
 
     # The same name with other rows must not be given the stored outputs.
     pd.read_csv(only_vcdr)[::-1].to_csv(only_vcdr)
-    again = pd.read_csv(study(rows, words="all", settings=external) / "predictions.csv")
+    again = pd.read_csv(study(rows, "evaluate", words="all", settings=external) / "predictions.csv")
     key = ["dataset", "model", "policy", "mode", "image"]
     np.testing.assert_allclose(
         again.sort_values(key).prediction, predictions.sort_values(key).prediction, atol=1e-4
