@@ -9,9 +9,9 @@ demo: $(INSTALLED)  ## 48 small models on the synthetic cohort
 	$(BIN)/python -m fundus_jax.main --config=configs/roar.py:glaucoma --workdir=runs/demo
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
 
-test-slow: $(INSTALLED)  ## whole studies on the photographs in FUNDUS_DATA
+test-slow: $(INSTALLED)  ## whole studies, some on the photographs in FUNDUS_DATA
 	$(BIN)/python -m pytest -m slow -s
 
 lint: $(INSTALLED)

@@ -3,7 +3,7 @@
     python -m fundus_jax.main --config=configs/transfer.py --config.data.path=labels.csv
 
         60 models at 224 px: VGG16, Inception v3 and ResNet-50, native and transfer, ten folds
-:quick  the same six at 80 px, with two folds and 45 steps each
+:quick  the same six at 80 px, with two folds and 40 steps each
 
 Cost: `quick` takes minutes on a CPU. The full study needs accelerators; `plan` estimates it.
 """
@@ -31,11 +31,12 @@ WORDS: dict[str, dict[str, object]] = {
     "quick": {
         "image_size": 80,
         "folds": 2,
+        "test_views": 2,
         "train.batch_size": 16,
-        "train.epoch_steps": 15,
-        "train.epochs": 3,
+        "train.epoch_steps": 20,
+        "train.epochs": 2,
         "occlusion.windows": 7,
-        "occlusion.photographs": 40,
+        "occlusion.photographs": 20,
     },
 }
 

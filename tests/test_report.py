@@ -25,7 +25,7 @@ SETTINGS = {
     "sweep.onh": "(10,30)",
     "sweep.ring": "remove:30-50",
     "sweep.vcdr_seeds": 1,
-    "train.epochs": 4,
+    "train.members_per_device": 2,  # one group, and so fewer programs to compile
 }
 
 

@@ -29,6 +29,7 @@ def test_the_study_finds_the_planted_evidence(tmp_path):
         "--config.sweep.onh=(30,)",
         "--config.sweep.periphery=(1,30)",
         "--config.sweep.seeds=2",
+        "--config.saliency=False",
     ]
     result = program("--config=configs/roar.py:all", *sweep, cwd=tmp_path)
     assert result.returncode == 0, result.stderr

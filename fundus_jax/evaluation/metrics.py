@@ -7,10 +7,10 @@ import pandas as pd
 
 from fundus_jax.data import people
 from fundus_jax.evaluation.headlines import HEADLINES
+from fundus_jax.evaluation.results import CROP
 from fundus_jax.stats import clustered, kernels
 from fundus_jax.stats.bootstrap import Resampled, resample
 
-CROP = ["policy", "diameter", "region"]
 SETTING = [*CROP, "mode"]
 ESTIMATE = ["value", "ci_low", "ci_high", "n"]
 COLUMNS = ["task", "dataset", "policy", "diameter", "mode", "level", "metric", *ESTIMATE, "region"]

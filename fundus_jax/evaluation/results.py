@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 from fundus_jax.data.tables import unescaped
 from fundus_jax.errors import InputError, first_few
 
+CROP = ["policy", "diameter", "region"]  # the columns that name one
 # Patient 007 is not patient 7, and a site may be called NA.
 TEXT = [
     *("dataset", "image", "patient", "region", "reason", "split", "eye", "age", "sex", "site"),

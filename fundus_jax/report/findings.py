@@ -51,7 +51,7 @@ def _shortcuts(controls: pd.DataFrame) -> Iterator[str]:
             f"away. Controls that see no retina reach {figures(best[is_framing])}."
         )
     if not is_framing.all():
-        yield f"Without any photograph, a simple model reaches {figures(best[~is_framing])}."
+        yield f"Without any pixel, a simple model reaches {figures(best[~is_framing])}."
 
 
 def _crops(settings: pd.DataFrame) -> Iterator[str]:

@@ -5,9 +5,7 @@ import dataclasses
 import pandas as pd
 
 from fundus_jax.evaluation.headlines import headline_rows
-from fundus_jax.evaluation.results import Results
-
-CROP = ["policy", "diameter", "region"]
+from fundus_jax.evaluation.results import CROP, Results
 
 
 @dataclasses.dataclass(frozen=True)

@@ -74,7 +74,7 @@ def _fold_steps(config: ConfigDict, member: Member, photographs: int) -> float:
     validation, test = math.ceil(0.05 * batches), math.ceil(batches / config.folds)
     mapped = min(2 * occlusion.photographs or photographs, photographs) * config.saliency
     occluded = mapped * occlusion.windows**2 / train.batch_size / len(members(config))
-    predicted = train.epochs * validation + 10 * (validation + test) + occluded
+    predicted = train.epochs * validation + config.test_views * (validation + test) + occluded
     trained = train.epochs * (train.epoch_steps or max(1, batches - validation - test))
     return trained + cost.PREDICTION_SHARE * predicted
 

@@ -27,6 +27,7 @@ def defaults() -> ConfigDict:
         {
             "study": "roar",
             "folds": 0,
+            "test_views": 10,
             "tasks": ("glaucoma",),
             "protocol": "sealed",
             "image_size": 512,
@@ -119,6 +120,7 @@ CHECKS: Mapping[str, Check] = {
         f"one of {', '.join(MODELS)}, or for transfer.py several with commas between them",
     ),
     "train.epoch_steps": _between(0, 1_000_000),
+    "test_views": _between(1, 10),
     "occlusion.windows": _between(3, 99),
     "occlusion.photographs": _between(0, 10**9),
     "train.epochs": _between(1, 10_000),

@@ -30,7 +30,7 @@ from fundus_jax.study.predict import predict_members
 from fundus_jax.study.train import train_members
 from fundus_jax.training.loop import is_trained
 from fundus_jax.training.step import Learner
-from fundus_jax.views.square import VIEWS, SquareView
+from fundus_jax.views.square import SquareView
 
 
 class FoldExperiment(Experiment):
@@ -46,7 +46,7 @@ class FoldExperiment(Experiment):
         return jnp.int32(0)
 
     def test_variants(self, crop: Crop) -> list[PyTree]:
-        return [jnp.int32(view) for view in range(VIEWS)]
+        return [jnp.int32(view) for view in range(self.config.test_views)]
 
 
 class Transfer:

@@ -18,7 +18,7 @@ from fundus_jax import process
 from fundus_jax.anatomy import locator
 from fundus_jax.data.batches import Batches
 from fundus_jax.models.network import Weights, save_weights
-from fundus_jax.train_locator.examples import Eye, load_set, squares
+from fundus_jax.train_locator.examples import Eye, drawn_eyes, load_set, squares
 from fundus_jax.training import checkpoints, loop, losses
 from fundus_jax.training.step import Learner, Plateau
 from fundus_jax.views.disc import disc_view
@@ -26,12 +26,13 @@ from fundus_jax.views.disc import disc_view
 # Each set's share of the training examples, so that no camera drowns the others.
 SHARES = {"palm": 4, "drishti_gs": 1.5, "idrid": 1, "drions": 0.7, "refuge_crops": 1, "hygd": 4}
 UNLABELLED = "hygd"
+DRAWN_SHARE = 1.5
 EPOCH = 6400  # examples
 BATCH_SIZE = 16
 
 DATA = flags.DEFINE_string("data", None, f"Holds {', '.join(SHARES)}.", required=True)
 WORKDIR = flags.DEFINE_string("workdir", "runs/locator", "Where checkpoints and the weights go.")
-EPOCHS = flags.DEFINE_integer("epochs", 8, "For each of the two rounds.")
+EPOCHS = flags.DEFINE_integer("epochs", 8, "For each of the two long rounds.")
 LEAVE_OUT = flags.DEFINE_enum(
     "leave_out", None, list(SHARES)[:-1], "A set to measure on, and not to train on."
 )
@@ -39,16 +40,21 @@ LEAVE_OUT = flags.DEFINE_enum(
 
 def batches(sets: Mapping[str, list[Eye]], count: int) -> Batches:
     random = np.random.default_rng(0)
-    total, examples = sum(SHARES[name] for name in sets), []
+    shares = {name: SHARES.get(name, DRAWN_SHARE) for name in sets}
+    total, examples = sum(shares.values()), []
     for name, eyes in sets.items():
         cut = [square for eye in eyes for square in squares(eye, random)]
-        chosen = np.resize(random.permutation(len(cut)), round(count * SHARES[name] / total))
+        chosen = np.resize(random.permutation(len(cut)), round(count * shares[name] / total))
         examples += [cut[number] for number in chosen]
     return Batches(grain.MapDataset.source(examples), BATCH_SIZE)
 
 
 def train(
-    sets: Mapping[str, list[Eye]], weights: Weights, rates: tuple[float, float], folder: Path
+    sets: Mapping[str, list[Eye]],
+    weights: Weights,
+    epochs: int,
+    rates: tuple[float, float],
+    folder: Path,
 ) -> Path:
     """One round, whose learning rate falls from the first of `rates` to the second."""
     if not loop.is_trained(folder):
@@ -58,7 +64,7 @@ def train(
             name: [eye for number, eye in enumerate(eyes) if number % 15]
             for name, eyes in sets.items()
         }
-        training, epochs = batches(rest, EPOCH), EPOCHS.value
+        training = batches(rest, EPOCH)
         decay = Plateau((rates[1] / rates[0]) ** (1 / epochs), patience=0)
         with tqdm.tqdm(
             total=epochs * training.steps_per_epoch, initial=checkpoints.saved_step(folder)
@@ -116,13 +122,20 @@ def main(_: Sequence[str]) -> None:
     left_out = sets.pop(LEAVE_OUT.value) if LEAVE_OUT.value else []
 
     annotated = {name: eyes for name, eyes in sets.items() if name != UNLABELLED}
-    first = train(annotated, network.random_weights(0), (4e-3, 1e-3), folder / "annotated")
+    first = train(
+        annotated, network.random_weights(0), EPOCHS.value, (4e-3, 1e-3), folder / "annotated"
+    )
     teacher = locator.Locator(first)
     everything = {name: model_labelled(eyes, teacher) for name, eyes in sets.items()}
-    second = train(everything, network.load(first), (2.5e-3, 1e-4), folder / "everything")
+    second = train(
+        everything, network.load(first), EPOCHS.value, (2.5e-3, 1e-4), folder / "everything"
+    )
+    # Shown so much painted atrophy, it takes a sharply drawn rim for more, and outlines the cup.
+    everything["drawn"] = drawn_eyes(folder)
+    third = train(everything, network.load(second), 2, (5e-4, 2e-5), folder / "drawn")
 
     shipped = folder / locator.LOCATOR_WEIGHTS.name
-    halved = jax.tree.map(lambda array: array.astype(np.float16), network.load(second))
+    halved = jax.tree.map(lambda array: array.astype(np.float16), network.load(third))
     save_weights(halved, shipped, {})
     if LEAVE_OUT.value:
         print(measure(LEAVE_OUT.value, left_out, locator.Locator(shipped)).round(3).to_string())

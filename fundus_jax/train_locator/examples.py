@@ -7,13 +7,14 @@ from typing import Any
 
 import cv2
 import numpy as np
+import pandas as pd
 from jaxtyping import UInt8
 
 from fundus_jax.anatomy.disc import Disc, disc_in_mask
 from fundus_jax.anatomy.frame import Frame
 from fundus_jax.anatomy.locator import CLOSE_UP, Sighting
 from fundus_jax.anatomy.retina import Retina
-from fundus_jax.data import parallel
+from fundus_jax.data import parallel, synthetic
 from fundus_jax.data.photographs import Photograph, read_mask
 from fundus_jax.errors import InputError
 from fundus_jax.views.disc import SIZE, STORED_SIZE
@@ -72,6 +73,18 @@ def load_set(folder: Path, has_masks: bool = True) -> list[Eye]:
     if not files:
         raise InputError(f"No photographs under {folder}. The model card gives the layout.")
     return parallel.on_all_cores(load, files, folder.name)
+
+
+def drawn_eyes(folder: Path) -> list[Eye]:
+    """Synthetic eyes, with sharp cups of every size."""
+    table, eyes = synthetic.write_cohort(folder, patients=60, size=STORED_SIZE, seed=99), []
+    for row in pd.read_csv(table).itertuples():
+        file = table.parent / row.image
+        retina = Photograph.open(str(file)).retina()
+        y, x = (np.indices(retina.pixels.shape[:2]) + 0.5) * retina.reduction
+        mask = np.hypot(x - row.disc_x, y - row.disc_y) < row.disc_diameter / 2
+        eyes.append(Eye(file, retina, mask * np.uint8(255), 1 if row.eye == "right" else -1))
+    return eyes
 
 
 def squares(eye: Eye, random: np.random.Generator) -> Iterator[dict[str, Any]]:
