@@ -65,8 +65,7 @@ def test_glaucoma_on_hygd(real_data, tmp_path):
     assert len(auc) == 16 and auc["none", 0] > auc["periphery", 1] + 0.2
     assert auc["periphery", 2.5] < 0.75
     assert "Framing is a shortcut" in (tmp_path / "report.html").read_text()
-    if auc["none", 0] < 0.95:
-        pytest.xfail("the target of 0.95 is missed on this split; see docs/results.md")
+    assert auc["none", 0] >= 0.95
 
 
 def test_vcdr_on_the_refuge_crops(real_data, tmp_path):

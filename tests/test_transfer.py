@@ -122,6 +122,7 @@ def test_an_occlusion_map_equals_a_loop_over_windows():
 
 def test_a_whole_small_study(rows, tmp_path):
     rows["Ancestry"] = np.repeat(["<b>A", "=B"], 30)
+    rows["site"] = rows.glaucoma
     rows[48:].to_csv(tmp_path / "other.csv", index=False)
     run = transfer(
         rows[:48],
@@ -152,6 +153,7 @@ def test_a_whole_small_study(rows, tmp_path):
 
     page = (run.path / "report.html").read_text()
     assert page.count("<img") == 4 and "no figures by diet" in page and "moderate-to-severe" in page
+    assert "reaches 1.00 from the site" in page
     assert "&lt;b&gt;A minus =B" in page and "<b>A" not in page and "synthetic0" not in page
     with pytest.raises(InputError, match="folds was 2 and is now 3"):
         transfer(rows[:48], tmp_path, folds=3)

@@ -224,7 +224,7 @@ def _check_study(config: ConfigDict) -> None:
                 "folds and report.by belong to configs/transfer.py."
             )
     elif is_swept or config.sweep.seeds > 1 or config.controls or config.tasks != ("glaucoma",):
-        raise InputError("Crops, seeds, controls and VCDR belong to configs/roar.py.")
+        raise InputError("Crops, seeds, the setting controls and VCDR belong to configs/roar.py.")
     elif not 2 <= config.folds <= 20:
         raise InputError(f"folds must be from 2 to 20, and is {config.folds}.")
     if "inception_v3" in names and config.image_size < SMALLEST_INCEPTION:

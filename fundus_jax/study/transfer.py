@@ -22,6 +22,7 @@ from fundus_jax.models.catalogue import glorot_weights, network
 from fundus_jax.models.network import Weights
 from fundus_jax.report import summary
 from fundus_jax.study import cases
+from fundus_jax.study.controls import baseline_predictions
 from fundus_jax.study.crops import Crop
 from fundus_jax.study.experiment import LOSSES, Experiment, starting_weights
 from fundus_jax.study.folder import RunFolder
@@ -86,7 +87,7 @@ class Transfer:
         write_table(predictions := pd.concat(tables), folder / "predictions.csv")
         datasets, name = folds.pooled(predictions), own.photos.dataset.iloc[0]
         datasets[name] = datasets[name].join(self._traits()).rename_axis("photo").reset_index()
-        results = folds.result_tables(datasets)
+        results = folds.result_tables(datasets) | {"controls": self._controls()}
         write_table(results.pop("metrics"), folder / "metrics.csv")
         for title, table in results.items():
             write_table(table, folder / f"tables/{title}.csv")
@@ -106,6 +107,17 @@ class Transfer:
         gallery = cases.gallery(config, self._best_cases, own) if config.report.photographs else []
         patients = own.photos[["patient", "eye", "glaucoma", "age", "sex"]].join(self._traits())
         return page.write_report(Results(self._folder.path), patients, gallery)
+
+    def _controls(self) -> pd.DataFrame:
+        """The baselines' AUCs, in the same folds. The edge of the field can enter a square."""
+        own, tables = self._cohorts[:1], []
+        for member in self._members[: self._config.folds]:
+            tables += baseline_predictions(FoldExperiment(self._config, own, member), own)
+        if not tables:
+            return pd.DataFrame(columns=["model", *clinical.FIGURE])
+        rows = pd.concat(tables, ignore_index=True)
+        figures = clinical.metrics_table(clinical.tested_rows(rows.assign(model=rows["mode"])))
+        return figures.query("level == 'image' and metric == 'auc'").drop(columns="level")
 
     def _traits(self) -> pd.DataFrame:
         """For each photograph, the groups that `report.by` names, and any mean deviation."""

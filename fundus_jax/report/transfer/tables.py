@@ -4,7 +4,7 @@ import pandas as pd
 
 from fundus_jax.evaluation.clinical import SPECIFICITIES
 from fundus_jax.evaluation.results import Results
-from fundus_jax.report.words import chance, interval, listed, number
+from fundus_jax.report.words import CONTROLS, chance, interval, listed, number
 
 
 def best_model(run: Results) -> str:
@@ -62,6 +62,15 @@ def sentences(run: Results) -> list[str]:
     }.items():
         if chosen.any():
             lines.append(f"{words} {listed(tests.index[chosen])}.")
+    shortcuts = run.table("controls").query("ci_low > 0.5").sort_values("value", ascending=False)
+    if len(shortcuts):
+        reached = listed(
+            f"{number(row.value)} from {CONTROLS[row.model]}" for row in shortcuts.itertuples()
+        )
+        lines.append(
+            f"A simple model that sees no retina reaches {reached}. "
+            "A network may owe that much of its AUC to the same shortcut."
+        )
     return lines
 
 
