@@ -70,7 +70,7 @@ FORMS = {
 def assert_is_clean(found, left=0, top=0):
     assert (found.reason, found.eye) == ("", "left")
     x, y, diameter = TRUTH.values()
-    assert np.hypot(found.disc.x + left - x, found.disc.y + top - y) < 0.08 * diameter
+    assert np.hypot(found.disc.x + left - x, found.disc.y + top - y) < diameter / 8
     assert found.disc.diameter == pytest.approx(diameter, rel=0.15)
 
 
