@@ -75,15 +75,17 @@ def _draw_references(axes: Axes, test: Verdict) -> None:
 
 def _draw_curves(axes: Axes, test: Verdict, policy: str) -> None:
     rows = test.figures[test.figures.policy == policy].sort_values("diameter")
+    widest = max(rows.diameter, default=60)
     for shift, (mode, style) in enumerate(MODES.items()):
         if len(curve := rows[rows["mode"] == mode]):
-            places = curve.diameter + (0, 0.5, -0.5)[shift]  # so that no interval hides another
+            # A little aside, so that no interval hides another.
+            places = curve.diameter + (0, 1, -1)[shift] * widest / 120
             axes.plot(places, curve.value, markersize=5, zorder=5 - shift, **style)
             axes.vlines(places, curve.ci_low, curve.ci_high, style["color"], linewidth=0.8)
     won = test.settings[(test.settings.policy == policy) & test.settings.beats_controls]
     if len(test.controls):
         label = "Retrained, and beats every control"
         axes.plot(won.diameter, won.value, "o", color=BLUE, markersize=6, zorder=6, label=label)
-    axes.set_xlim(left=0)
+    axes.set_xlim(0, 1.06 * widest)
     axes.set_title(POLICIES[policy])
     axes.set_xlabel("Circle's diameter (% of the frame's width)")
