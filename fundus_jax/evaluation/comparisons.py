@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from fundus_jax.evaluation.headlines import HEADLINES
-from fundus_jax.evaluation.metrics import CROP, SETTING, Cases, by_test_set
+from fundus_jax.evaluation.metrics import SETTING, Cases, by_test_set
+from fundus_jax.evaluation.results import CROP
 from fundus_jax.stats import paired
 from fundus_jax.stats.bootstrap import Resampled
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from fundus_jax.evaluation.metrics import CROP
+from fundus_jax.evaluation.results import CROP
 from fundus_jax.stats import kernels
 from fundus_jax.stats.bootstrap import bootstrap
 from fundus_jax.views.sectors import SECTORS

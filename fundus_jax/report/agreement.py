@@ -8,9 +8,9 @@ import scipy.ndimage
 from matplotlib.figure import Figure
 
 from fundus_jax.evaluation.headlines import HEADLINES
+from fundus_jax.evaluation.results import CROP
 from fundus_jax.report.pictures import is_leftmost, picture_grid
 from fundus_jax.report.style import BLUE
-from fundus_jax.report.verdicts import CROP
 from fundus_jax.report.words import number
 from fundus_jax.study.crops import Crop
 

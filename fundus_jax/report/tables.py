@@ -5,7 +5,8 @@ import math
 import pandas as pd
 
 from fundus_jax.evaluation.headlines import HEADLINES
-from fundus_jax.report.verdicts import CROP, Verdict
+from fundus_jax.evaluation.results import CROP
+from fundus_jax.report.verdicts import Verdict
 from fundus_jax.report.words import CONTROLS, interval, number, setting_name
 
 
