@@ -3,13 +3,30 @@ PEER_PYTHON ?= .venv-peers/bin/python
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-slow lint benchmark requirements
+.PHONY: demo test test-cluster test-install test-kills test-slurm test-slow test-jax-0.11 lint benchmark requirements
 
 demo: $(INSTALLED)  ## 48 small models on the synthetic cohort
 	$(BIN)/python -m fundus_jax.main --config=configs/roar.py:glaucoma --workdir=runs/demo
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
+
+test-cluster: $(INSTALLED)  ## hosts on loopback, jobs, signals and a full disk
+	$(BIN)/python -m pytest -m cluster
+
+test-install: $(INSTALLED)  ## a wheel and a git URL, each run from an empty folder
+	$(BIN)/python -m pytest -m install
+
+test-kills: $(INSTALLED)  ## twenty studies, each killed at random moments
+	$(BIN)/python -m pytest -m slow -s tests/test_kills.py
+
+test-slurm: $(INSTALLED)  ## launch/ on a one-node SLURM; needs root, slurmctld and slurmd
+	$(BIN)/python -m pytest -m slow -s tests/test_slurm.py
+
+test-jax-0.11: $(INSTALLED)  ## the same tests on Python 3.12
+	$(BIN)/uv venv --quiet --allow-existing --python 3.12 .venv-jax-0.11
+	$(BIN)/uv pip install --quiet --python .venv-jax-0.11 -r pyproject.toml --extra dev 'jax==0.11.*'
+	.venv-jax-0.11/bin/python -m pytest --numprocesses=2 --dist=loadfile -m 'not slow and not install'
 
 test-slow: $(INSTALLED)  ## whole studies, some on the photographs in FUNDUS_DATA
 	$(BIN)/python -m pytest -m slow -s
@@ -18,6 +35,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 benchmark: $(INSTALLED) $(PEER_PYTHON)  ## SECTIONS="step sweep" runs only those
 	$(BIN)/python -m benchmarks $(SECTIONS) --peer_python=$(PEER_PYTHON)
@@ -27,7 +45,6 @@ benchmark: $(INSTALLED) $(PEER_PYTHON)  ## SECTIONS="step sweep" runs only those
 	$@ -m pip install --quiet --requirement benchmarks/peers.txt || (rm -r .venv-peers; false)
 
 requirements: $(INSTALLED)  ## pins pyproject.toml's dependencies again
-	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate pyproject.toml -o requirements.txt
 
 $(INSTALLED): requirements.txt

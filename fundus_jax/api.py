@@ -1,44 +1,38 @@
 """A finished run, from Python. docs/python.md describes it."""
 
 import functools
-import itertools
-import json
-import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-import jax
 import numpy as np
 import pandas as pd
-import safetensors
 from jaxtyping import Float
 
-from fundus_jax.data import parallel, records, survey
+from fundus_jax.data import new_photographs, records
 from fundus_jax.errors import InputError, first_few
 from fundus_jax.evaluation.results import Results, read_results
-from fundus_jax.evaluation.saliency import saliency_maps
-from fundus_jax.study import plan
-from fundus_jax.study.crops import Crop
-from fundus_jax.study.experiment import LOSSES, Scale, mask_of, viewer_for
+from fundus_jax.study.finished import FinishedMember, Found, applied
 from fundus_jax.study.folder import RunFolder
-from fundus_jax.training.ensemble import Ensemble
-from fundus_jax.training.loop import WEIGHTS_FILE, is_trained
-from fundus_jax.training.step import Learner, predict_step
+from fundus_jax.study.settings import record_size
+from fundus_jax.training.outcome import is_trained
 
 File = str | os.PathLike[str]
 Photographs: TypeAlias = pd.DataFrame | Iterable[File] | File
 
 
 def open_run(workdir: File) -> "Run":
-    folder = RunFolder(Path(workdir).expanduser())
-    if not folder.stored():
-        raise InputError(f"{folder.path} is no run's folder: it has no config.json.")
-    return Run(folder.path)
+    return Run(Path(workdir).expanduser())
 
 
 class Run(Results):
+    def __init__(self, path: Path):
+        self._folder = RunFolder(path)
+        config = self._folder.config()
+        super().__init__(path)
+        self.config = config
+
     @property
     def members(self) -> pd.DataFrame:
         """The networks that see photographs, by name, and whether each is trained."""
@@ -50,23 +44,15 @@ class Run(Results):
 
     def load(self, name: str) -> "Model":
         """A member, such as `glaucoma-none-seed0`."""
-        if self.config.get("folds"):
-            raise InputError("Only the members of a remove-and-retrain study can be loaded.")
         trained = self.members.query("trained").index
         if name not in trained:
             raise InputError(
                 f"The run has no trained member {name!r}, but {first_few(trained) or 'none'}."
             )
-        return Model(self, self.path / "models" / name / WEIGHTS_FILE)
+        return Model(self, FinishedMember(self._folder, self.config, name))
 
     def records_folder(self, dataset: str) -> Path:
-        home = self.path / "records"
-        if dataset != self.photos.dataset.iloc[0]:
-            home = home / "external" / dataset
-        folders = list(home.glob(f"*/*px_*/{records.RECORDS_FORMAT}"))
-        if not folders:
-            raise InputError(f"The records in {home} are gone. Run `prepare` again.")
-        return max(folders, key=lambda folder: folder.stat().st_mtime)
+        return self._folder.records("" if dataset == self.photos.dataset.iloc[0] else dataset)
 
 
 class Explanation(NamedTuple):
@@ -75,91 +61,52 @@ class Explanation(NamedTuple):
 
 
 class Model:
-    """Takes rows of its run's `photos`, or files, and shows them to the network under its crop.
+    """Takes rows of its run's `photos`, or files, and shows them to the network under its crop."""
 
-    Files are cut to 30° by `field_of_view`, or else as the run's own photographs were.
-    """
-
-    def __init__(self, run: Run, path: Path):
-        with safetensors.safe_open(path, "numpy") as file:
-            member, scale = (
-                json.loads(file.metadata()[key]) for key in ("member", "preprocessing")
-            )
-        self.task = member["task"]
-        self.crop = Crop(member["policy"], member["diameter"], member.get("region", ""))
-        self._scale = Scale(self.task, scale["target_mean"], scale["target_deviation"])
-        self._viewer = viewer_for(run.config, plan.window(run.config, self.crop))
-        self.weights = jax.device_put(self._viewer.network.load(path))
-        self._run, self._member = run, (self.weights, mask_of(self.crop))
+    def __init__(self, run: Run, member: FinishedMember):
+        self._run, self._member = run, member
+        self.task, self.crop, self.weights = member.task, member.crop, member.weights
 
     def predict(self, photographs: Photographs, field_of_view: float | None = None) -> pd.DataFrame:
         """`image`, `prediction`, and a `reason` where there is none."""
-        step = Ensemble(1).lift(predict_step, Learner(*self._viewer, LOSSES[self.task]))
-        table, results = self._apply(step, photographs, field_of_view)
-        outputs = np.full(len(table), np.nan)
-        outputs[table.reason == ""] = results[0] if results else []
-        table.insert(1, "prediction", self._scale.predictions(outputs))
+        table, results = self._apply(
+            lambda batch: [self._member.predictions(batch)], photographs, field_of_view
+        )
+        predictions = np.full(len(table), np.nan)
+        predictions[table.reason == ""] = results[0] if results else []
+        table.insert(1, "prediction", predictions)
         return table
 
     def saliency(self, photographs: Photographs, field_of_view: float | None = None) -> Explanation:
         """The size of the output's gradient at each visible pixel, neither aligned nor scaled."""
-        step = Ensemble(1).lift(saliency_maps, self._viewer)
-        table, results = self._apply(step, photographs, field_of_view)
+        if self._run.config.folds:
+            raise InputError("The study of architectures has occlusion maps, and no saliency.")
+        table, results = self._apply(self._member.saliency, photographs, field_of_view)
         if failed := [f"{row.image} ({row.reason})" for row in table.itertuples() if row.reason]:
             raise InputError(f"Cannot use {first_few(failed)}.")
         return Explanation(*results)
 
     def _apply(
-        self, step: Callable[..., Any], photographs: Photographs, degrees: float | None
+        self, work: Callable[..., Any], photographs: Photographs, degrees: float | None
     ) -> tuple[pd.DataFrame, list[np.ndarray]]:
-        """Each photograph's `image` and `reason`, and the step's results for the usable ones."""
-        rows, reasons, parts = _listed(photographs), [], []
+        """Each photograph's `image` and `reason`, and the results for the usable ones."""
+        rows = _listed(photographs)
+        found = self._stored(rows) if "record" in rows else self._opened(rows, degrees)
+        columns, results = applied(work, found, min(len(rows), self._run.config.train.batch_size))
+        return rows[["image"]].assign(reason=columns.reason.tolist()), results
 
-        def usable() -> Iterator[records.Record]:
-            found = self._stored(rows) if "record" in rows else self._opened(rows, degrees)
-            for reason, record in found:
-                reasons.append(reason)
-                if record:
-                    yield {**record, "target": np.float32(0)}
-
-        size, stream = min(len(rows), self._run.config.train.batch_size), usable()
-        while group := list(itertools.islice(stream, size)):
-            full = group + group[-1:] * (size - len(group))  # one shape, one compilation
-            batch = jax.tree.map(lambda *leaves: np.stack(leaves), *full)
-            parts.append([np.asarray(part)[: len(group)] for part in step(self._member, batch)])
-        results = [np.concatenate(part) for part in zip(*parts, strict=True)]
-        return rows[["image"]].assign(reason=reasons), results
-
-    def _stored(self, rows: pd.DataFrame) -> Iterator[tuple[str, records.Record | None]]:
+    def _stored(self, rows: pd.DataFrame) -> Iterator[Found]:
         opened = functools.cache(lambda name: records.open_records(self._run.records_folder(name)))
         for row in rows.itertuples():
-            yield row.reason, None if row.reason else opened(row.dataset)[int(row.record)]
-
-    def _opened(
-        self, rows: pd.DataFrame, degrees: float | None
-    ) -> Iterator[tuple[str, records.Record | None]]:
-        framing = (degrees, math.nan) if degrees else self._own_framing()
-
-        def examine(path: str) -> tuple[str, records.Record | None]:
-            found = survey.inspect_file(path)
-            return found.reason, records.make_record(found, *framing, self._run.config.image_size)
-
-        return parallel.in_order(examine, rows.image.tolist(), "Reading")
-
-    def _own_framing(self) -> tuple[float, float]:
-        """The degrees that all of the run's photographs span, or else their median disc."""
-        photos = self._run.photos
-        name = photos.dataset.iloc[0]
-        degrees = photos.field_of_view[
-            (photos.dataset == name) & (photos.status == "kept")
-        ].unique()
-        if len(degrees) > 1:
-            raise InputError(
-                "The run's photographs differ in field of view, so give field_of_view."
+            yield (
+                {"reason": row.reason},
+                None if row.reason else opened(row.dataset)[int(row.record)],
             )
-        if not math.isnan(degrees[0]):
-            return degrees[0], math.nan
-        return math.nan, records.stored_disc_share(self._run.records_folder(name))
+
+    def _opened(self, rows: pd.DataFrame, degrees: float | None) -> Iterator[Found]:
+        files = new_photographs.identified(pd.DataFrame({"path": rows.image}), self._run.path)
+        files = new_photographs.framed(files, self._member.framing(), degrees)
+        return new_photographs.examined(files, record_size(self._run.config))
 
 
 def _listed(photographs: Photographs) -> pd.DataFrame:

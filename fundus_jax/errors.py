@@ -1,6 +1,16 @@
 """Errors that a user can fix. The command line prints them without a traceback."""
 
+import errno
+import os
+import re
+import signal
 from collections.abc import Iterable
+
+NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+LESS_MEMORY = (
+    "Lower train.members_per_device or raise train.devices_per_member, which change no result. "
+    "With one model at a time on one device, lower train.batch_size or image_size."
+)
 
 
 class InputError(Exception):
@@ -13,6 +23,32 @@ class PhotographError(InputError):
 
 class MissingColumnError(InputError):
     """A table lacks a column that is needed."""
+
+
+class Stopped(KeyboardInterrupt):
+    """By the signal whose number it holds."""
+
+    @staticmethod
+    def signal_of(error: BaseException) -> int:
+        if isinstance(error, Stopped):
+            return error.args[0]
+        return signal.SIGINT if isinstance(error, KeyboardInterrupt) else 0
+
+
+def explained(error: BaseException) -> str:
+    """The message for an error that a user can fix; else empty."""
+    if isinstance(error, InputError):
+        return str(error)
+    # TensorStore, ArrayRecord, safetensors and XLA each have an error class of their own.
+    for cause in map(os.strerror, NO_SPACE):
+        if cause in str(error):
+            return (
+                f"The disk is full, or a quota is used up ({cause}). All that was saved is intact. "
+                "Make room, and the same command resumes."
+            )
+    if isinstance(error, MemoryError) or re.search("RESOURCE_EXHAUSTED|Out of memory", str(error)):
+        return f"Out of memory. {LESS_MEMORY}"
+    return str(error) if isinstance(error, OSError) else ""
 
 
 def first_few(items: Iterable[object], limit: int = 5) -> str:

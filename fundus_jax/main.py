@@ -12,6 +12,16 @@ Commands, each of which runs the study up to and including that stage:
   evaluate   write predictions.csv, metrics.csv, the paired tests and the saliency maps
   report     write report.html and its figures
 
+On a cluster (docs/clusters.md):
+  --job=I/N        train part I of N; the jobs share the workdir
+  --finished_only  with evaluate or report: train no model, and say which are missing
+  --distributed    one process on each host, as one mesh. Outside SLURM and TPU pods,
+                   add --coordinator=ADDRESS:PORT --host=I/N
+  fundus-jax fetch --config=…   download the ImageNet weights for nodes without a network
+
+For new photographs, with a finished run:
+  fundus-jax predict --workdir=RUN --photos=DIR --output=CSV [--field_of_view=DEGREES]
+
 For anyone's table with the columns patient, label, prediction and, optionally, model:
   fundus-jax score --predictions=TABLE --workdir=DIR [--by=COLUMN,COLUMN]
 
@@ -20,92 +30,134 @@ Configs: configs/roar.py:glaucoma, :vcdr or :all, optionally followed by ,quick 
 Settings are given as --config.NAME=VALUE; docs/settings.md lists them.
 """
 
-import itertools
+import contextlib
 import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from absl import flags, logging
 
-from fundus_jax import process
+from fundus_jax import hosts, process
 from fundus_jax.errors import InputError
+from fundus_jax.shares import Share
 from fundus_jax.study import STAGES
 
+if TYPE_CHECKING:
+    from ml_collections import ConfigDict
 
-def _parse(parsed: flags.FlagValues, argv: Sequence[str], advice: str) -> list[str]:
-    """Returns the words that are no flags."""
+# Each command imports its own modules, so --help and the restart wait for no library.
+
+STUDY = ("workdir", "job", "finished_only", "distributed", "coordinator", "host")
+# The flags that each command needs, and those that it may have.
+COMMANDS = {
+    **dict.fromkeys((*STAGES, "fetch"), (("config",), STUDY)),
+    "predict": (("workdir", "photos", "output"), ("field_of_view",)),
+    "score": (("predictions",), ("workdir", "by")),
+}
+
+
+def parse_command_line(argv: Sequence[str]) -> tuple[str, flags.FlagValues]:
+    """Returns the command, or nothing, and its flags. The docstring above describes them."""
+    given = flags.FlagValues()
+    # Settings are taken as text; settings.load knows their types, and says what is wrong.
+    settings = {match[1] for word in argv if (match := re.match(r"--?(config\.[^=]+)", word))}
+    texts = "config", "workdir", "job", "coordinator", "host", "photos", "output", "predictions"
+    for name in (*texts, *settings):
+        flags.DEFINE_string(name, "", name, given)
+    for name in ("finished_only", "distributed"):
+        flags.DEFINE_bool(name, False, name, given)
+    flags.DEFINE_float("field_of_view", None, "field_of_view", flag_values=given)
+    flags.DEFINE_list("by", [], "by", given)
     try:
-        return parsed(argv)[1:]
+        command = " ".join(given(argv)[1:])
     except flags.Error as error:
-        raise InputError(f"{error}. {advice}; see --help.") from error
+        raise InputError(
+            f"{error}. Settings are given as --config.NAME=VALUE; see --help."
+        ) from error
+    if command and command not in COMMANDS:
+        raise InputError(f"'{command}' is not a command. The commands are {', '.join(COMMANDS)}.")
+    needed, optional = COMMANDS[command or "report"]
+    if "config" in needed and not given.config:
+        raise InputError("Name a config, such as --config=configs/roar.py:glaucoma; see --help.")
+    present = {name.partition(".")[0] for name in given if given[name].present}
+    if present - {*needed, *optional} or not all(given[name].value for name in needed):
+        raise InputError(
+            f"{command or 'The study'} takes --{', --'.join(needed)}, "
+            f"and optionally --{', --'.join(optional)}; see --help."
+        )
+    return command, given
 
 
-def score(argv: Sequence[str]) -> None:
-    parsed, usage = flags.FlagValues(), "score takes --predictions=TABLE, --workdir and --by"
-    flags.DEFINE_string("predictions", "", "A table of predictions.", parsed)
-    flags.DEFINE_string("workdir", "", "Where the results go.", parsed)
-    flags.DEFINE_list("by", [], "Columns whose groups are scored and compared.", parsed)
-    if _parse(parsed, argv, usage) != ["score"] or not parsed.predictions:
-        raise InputError(f"{usage}; see --help.")
+def load_config(given: flags.FlagValues) -> "ConfigDict":
+    from fundus_jax.study import settings
+
+    names = sorted(name for name in given if name.startswith("config."))
+    return settings.load(
+        given.config, {name[len("config.") :]: str(given[name].value) for name in names}
+    )
+
+
+def study(command: str, given: flags.FlagValues) -> None:
+    config = load_config(given)
+    job, host = (
+        Share.parse(str(given[name].value), name) if given[name].present else None
+        for name in ("job", "host")
+    )
+    last_stage = command or ("train" if job else "report")
+    is_late = last_stage in ("evaluate", "report")
+    if (job and is_late) or (given.finished_only and not is_late):
+        raise InputError("--job only trains, and --finished_only only evaluates or reports.")
+    from fundus_jax.study import settings, stages
+
+    words = given.config.partition(".py:")[2].replace(",", "-") or Path(given.config).stem
+    if config.study == "transfer" and words != "transfer":
+        words = f"transfer-{words}"  # the other study has a `quick` too
+    workdir = _path(given.workdir or f"runs/{settings.dataset_name(config)}-{words}")
+    is_distributed = given.distributed or given.coordinator or host
+    with hosts.joined(given.coordinator, host) if is_distributed else contextlib.nullcontext():
+        stages.run(config, workdir, last_stage, job, given.finished_only)
+
+
+def fetch(given: flags.FlagValues) -> None:
+    from fundus_jax.study import weights
+
+    files = weights.fetch(load_config(given))
+    print("\n".join(map(str, files)) or "This study needs no ImageNet weights.")
+
+
+def predict(given: flags.FlagValues) -> None:
+    from fundus_jax.study import predict
+
+    predict.run(_path(given.workdir), _path(given.photos), _path(given.output), given.field_of_view)
+
+
+def score(given: flags.FlagValues) -> None:
     from fundus_jax.study import score
 
-    table = Path(parsed.predictions).expanduser()
-    workdir = Path(parsed.workdir or f"runs/{table.stem}-score").expanduser()
-    score.run(table, workdir, list(dict.fromkeys(parsed.by)))
+    table = _path(given.predictions)
+    workdir = _path(given.workdir or f"runs/{table.stem}-score")
+    score.run(table, workdir, list(dict.fromkeys(given.by)))
 
 
-def parse_command_line(argv: Sequence[str]) -> tuple[str, str, dict[str, str], str]:
-    """Returns the command, the config's name, the settings given and the workdir."""
-    parsed = flags.FlagValues()
-    flags.DEFINE_string("config", "", "A config file, and its words after a colon.", parsed)
-    flags.DEFINE_string("workdir", "", "The run's folder.", parsed)
-    # Settings are taken as text; settings.load knows their types, and says what is wrong.
-    names = {match[1] for argument in argv if (match := re.match(r"--?config\.([^=]+)", argument))}
-    for name in names:
-        flags.DEFINE_string(f"config.{name}", None, "A setting.", parsed)
-    words = _parse(parsed, argv, "Settings are given as --config.NAME=VALUE")
-    if len(words) > 1 or not set(words) <= set(STAGES):
-        raise InputError(
-            f"'{' '.join(words)}' is not a command. The commands are {', '.join(STAGES)} and score."
-        )
-    if not parsed.config:
-        raise InputError("Name a config, such as --config=configs/roar.py:glaucoma; see --help.")
-    overrides = {name: str(parsed[f"config.{name}"].value) for name in sorted(names)}
-    return words[0] if words else "report", parsed.config, overrides, parsed.workdir
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
 
 
 def run(argv: Sequence[str]) -> None:
     if {"--help", "-h"} & set(argv):
         print(__doc__)
         return
-    # Elsewhere the word may be a flag's value, as in `--workdir score`.
-    if any(
-        word == "score" and not re.fullmatch("-[^=]*", before)
-        for before, word in itertools.pairwise(argv)
-    ):
-        score(argv)
-        return
-    command, name, overrides, workdir = parse_command_line(argv)
-    # Imported late: --help and the restart wait for no library, a mistyped setting for few.
-    from fundus_jax.study import settings
-
-    config = settings.load(name, overrides)
-    words = name.partition(".py:")[2].replace(",", "-") or Path(name).stem
-    if config.study == "transfer" and words != "transfer":
-        words = f"transfer-{words}"  # the other study has a `quick` too
-
-    from fundus_jax.study import stages
-
-    stages.run(
-        config,
-        Path(workdir or f"runs/{settings.dataset_name(config)}-{words}").expanduser(),
-        command,
-    )
+    command, given = parse_command_line(argv)
+    if other := {"fetch": fetch, "predict": predict, "score": score}.get(command):
+        other(given)
+    else:
+        study(command, given)
 
 
 def main() -> None:
-    logging.set_verbosity(logging.ERROR)  # TFDS and Orbax report every step
+    logging.set_verbosity(logging.FATAL)  # TFDS and Orbax log every step, and each error twice
     with process.command_line():
         run(sys.argv)
 

@@ -5,11 +5,12 @@ import ctypes
 import gc
 import os
 import platform
+import signal
 import sys
 from collections.abc import Iterator
 
 from fundus_jax.cache import cache_folder
-from fundus_jax.errors import InputError
+from fundus_jax.errors import Stopped, explained
 
 # By default glibc maps each step's scratch memory afresh, at a page fault for every 4 kB. Blocks
 # under 2 GB now stay on the heap. Larger ones would fragment it, so they are mapped in huge pages.
@@ -28,13 +29,27 @@ def command_line() -> Iterator[None]:
         os.environ.setdefault(name, value)
     _keep_compiled_programs()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    signal.signal(signal.SIGTERM, _stop)
+    sys.unraisablehook = _unless_abandoned
     try:
         yield
-    except (InputError, OSError) as error:
-        sys.exit(f"Error: {error}")
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         print("\nStopped. The same command resumes.", file=sys.stderr)
-        sys.exit(130)
+        sys.exit(128 + Stopped.signal_of(stop))
+    except Exception as error:
+        if message := explained(error):
+            sys.exit(f"Error: {message}")
+        raise
+
+
+def _unless_abandoned(unraisable: "sys.UnraisableHookArgs") -> None:
+    """After one of Orbax's writes fails, each of the others prints a traceback as it ends."""
+    if str(unraisable.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(unraisable)
+
+
+def _stop(number: int, _: object) -> None:
+    raise Stopped(number)
 
 
 def release_memory() -> None:

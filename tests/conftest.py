@@ -1,4 +1,9 @@
+import itertools
 import os
+import signal
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import hypothesis
@@ -69,17 +74,70 @@ def study_in(tmp_path):
         if isinstance(data, pd.DataFrame):
             data.to_csv(tmp_path / "labels.csv", index=False)
             data = tmp_path / "labels.csv"
-        values = {**SMALL, "data.path": data, **(settings or {})}
-        flags = [f"--config.{name}={value}" for name, value in values.items()]
-        main.run(
-            [
-                "",
-                *command,
-                f"--config=configs/roar.py:{words}",
-                f"--workdir={tmp_path / workdir}",
-                *flags,
-            ]
-        )
+        main.run(["", *command, *flags(data, tmp_path / workdir, settings, words)])
         return tmp_path / workdir
 
     return run
+
+
+def flags(data, workdir, settings=None, words="glaucoma"):
+    values = {**SMALL, "data.path": data, **(settings or {})}
+    overrides = [f"--config.{name}={value}" for name, value in values.items()]
+    return [f"--config=configs/roar.py:{words}", f"--workdir={workdir}", *overrides]
+
+
+@pytest.fixture(scope="session")
+def programs(tmp_path_factory):
+    return tmp_path_factory.mktemp("programs")
+
+
+@pytest.fixture
+def launch(programs, tmp_path):
+    """Starts the command in a process of its own, whose `log()` is all that it has printed."""
+    started = []
+
+    def start(*arguments, devices=1, **options):
+        environment = os.environ | {
+            "PYTHONPATH": str(Path(__file__).parents[1]),
+            "PYTHONUNBUFFERED": "1",
+            "FUNDUS_JAX_CACHE": str(programs),
+            "JAX_PLATFORMS": "cpu",
+            "JAX_NUM_CPU_DEVICES": str(devices),
+        }
+        command = [sys.executable, "-m", "fundus_jax.main", *map(str, arguments)]
+        with (log := tmp_path / f"{len(started)}.log").open("w") as file:
+            process = subprocess.Popen(
+                command, env=environment, stdout=file, stderr=file, **options
+            )
+        process.log = log.read_text
+        started.append(process)
+        return process
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+def succeeded(process):
+    assert process.wait(600) == 0, process.log()
+    assert "Traceback" not in process.log()
+    return process.log()
+
+
+def wait_for(folder, pattern, process):
+    deadline = time.monotonic() + 300
+    while not any(folder.glob(pattern)):
+        assert process.poll() is None and time.monotonic() < deadline, process.log()
+        time.sleep(0.02)
+
+
+@pytest.fixture
+def stop_at():
+    """An `on_step` that sends this process a signal in the given step."""
+
+    def make(step, number=signal.SIGTERM):
+        steps = itertools.count(1)
+        return lambda loss: next(steps) == step and signal.raise_signal(number)
+
+    return make

@@ -75,10 +75,10 @@ def test_diameters_as_people_type_them(text, value):
 
 
 def test_a_setting_may_follow_its_name_after_a_space():
-    _, name, overrides, _ = main.parse_command_line(
+    _, given = main.parse_command_line(
         ["", "--config.model.pretrained", "false", "--config", "roar.py:vcdr,quick"]
     )
-    assert settings.load(name, overrides).model.pretrained is False
+    assert main.load_config(given).model.pretrained is False
 
 
 @pytest.mark.parametrize(

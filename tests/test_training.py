@@ -1,4 +1,5 @@
 import dataclasses
+import types
 
 import grain
 import jax
@@ -14,6 +15,8 @@ from fundus_jax.errors import InputError
 from fundus_jax.models.catalogue import network
 from fundus_jax.models.network import Weights
 from fundus_jax.training import checkpoints, ensemble, loop, losses
+from fundus_jax.training.layout import Layout
+from fundus_jax.training.outcome import WEIGHTS_FILE
 from fundus_jax.training.step import Learner, Plateau, end_epoch, initial_state, train_step
 from fundus_jax.views.crop import CropView, Mask
 
@@ -44,14 +47,15 @@ def batches(count, seed):
     return Batches(grain.MapDataset.source(examples), 4)
 
 
-def train(folder, names, schedule=SCHEDULE, on_step=lambda loss: None):
+def train(folder, names, schedule=SCHEDULE, on_step=lambda loss: None, group=None):
     course = loop.Course(LEARNER.network.random_weights(0), 7, batches(14, 0), batches(6, 1))
     trainees = [loop.Trainee(folder / name, course, MASKS[name], {}) for name in names]
-    loop.train_group(LEARNER, trainees, schedule, on_step)
+    (step,) = set(checkpoints.resume_steps([trainee.folder for trainee in trainees]))
+    loop.train_group(LEARNER, trainees, schedule, on_step, step, group)
 
 
 def outcome(folder):
-    return LEARNER.network.load(folder / loop.WEIGHTS_FILE), pd.read_csv(
+    return LEARNER.network.load(folder / WEIGHTS_FILE), pd.read_csv(
         folder / "history.csv"
     ).to_numpy()
 
@@ -80,36 +84,6 @@ def test_members_with_their_own_batches_equal_those_members_alone(tmp_path):
         loop.train_group(LEARNER, [trainee("alone", fold)], SCHEDULE, float)
         histories = (outcome(tmp_path / place / str(fold))[1] for place in ("group", "alone"))
         np.testing.assert_allclose(*histories, rtol=1e-3)
-
-
-def test_a_resumed_run_equals_an_unbroken_one(tmp_path):
-    train(tmp_path / "unbroken", ["onh"])
-    seen = []
-
-    def stop_in_the_second_epoch(loss):
-        seen.append(loss)
-        if len(seen) == 7:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        train(
-            tmp_path,
-            ["onh"],
-            dataclasses.replace(SCHEDULE, checkpoint_seconds=0),
-            stop_in_the_second_epoch,
-        )
-    assert checkpoints.saved_step(tmp_path / "onh") == 6
-    train(tmp_path, ["onh"], on_step=seen.append)
-    assert len(seen) == 7 + 6
-    jax.tree.map(
-        np.testing.assert_array_equal, outcome(tmp_path / "onh"), outcome(tmp_path / "unbroken/onh")
-    )
-
-
-def test_a_member_that_diverges_is_not_saved(tmp_path):
-    with pytest.raises(InputError, match="finite validation loss"):
-        train(tmp_path, ["none"], dataclasses.replace(SCHEDULE, learning_rate=np.nan))
-    assert not loop.is_trained(tmp_path / "none")
 
 
 def test_steps_equal_optax_adam():
@@ -171,7 +145,7 @@ def run_epochs(validation_losses):
     for epoch, losses_now in enumerate(np.float32(validation_losses).T):
         weights = group.stack([Weights({"w": np.float32(epoch)}, {})] * group.members)
         state = state._replace(weights=weights, validation_loss=group.stack(losses_now))
-        state = group.lift(end_epoch, Plateau(0.75, 10))(state, epoch, 1)
+        state = group.lift(end_epoch, Plateau(0.75, 10))(state, None, epoch, 1)
         rates.append(group.unstack(state.learning_rate))
     return np.transpose(rates), group.unstack(state.best_weights.parameters["w"])
 
@@ -199,16 +173,34 @@ def test_the_plateau_rule_equals_optaxs(validation_losses):
     assert best == [np.argmin(validation_losses)]
 
 
-def test_groups_are_sized_to_an_accelerators_memory(monkeypatch):
-    class Gpu:
-        platform = "gpu"
+@pytest.fixture
+def gpus(monkeypatch):
+    def of_hosts(hosts, each):
+        memory = {"bytes_limit": 40e9}
+        devices = [
+            types.SimpleNamespace(platform="gpu", process_index=host, memory_stats=lambda: memory)
+            for host in range(hosts)
+            for _ in range(each)
+        ]
+        monkeypatch.setattr(jax, "local_devices", lambda: devices[:each])
+        return devices
 
-        def memory_stats(self):
-            return {"bytes_limit": 40e9}
+    return of_hosts
 
-    monkeypatch.setattr(jax, "local_devices", lambda: [Gpu()] * 4)
-    assert [ensemble.group_size(size) for size in (3e9, 13e9, 90e9)] == [40, 8, 4]
-    assert ensemble.group_size(3e9, members_per_device=1) == 4
+
+def test_groups_are_sized_to_an_accelerators_memory(gpus):
+    layouts = [Layout(gpus(1, 4), 16, size, 1e9) for size in (2e9, 12e9, 50e9, 900e9)]
+    assert [layout.group_size() for layout in layouts] == [40, 8, 2, 1]
+    assert [layout.batch_parts(4) for layout in layouts] == [1, 1, 2, 4]
+    assert Layout(gpus(1, 4), 16, 2e9, 1e9, members_per_device=1).group_size() == 4
+
+
+def test_batches_are_split_only_over_devices_that_would_idle(gpus):
+    pod, node = Layout(gpus(8, 8), 16, 8e9, 1e9), Layout(gpus(1, 6), 25, 8e9, 1e9)
+    assert [pod.batch_parts(members) for members in (64, 33, 21, 7, 1)] == [1, 1, 2, 8, 16]
+    assert [node.batch_parts(members) for members in (2, 1)] == [1, 5]
+    with pytest.raises(InputError, match=r"batch of 25 only into \[1, 5\] equal parts"):
+        dataclasses.replace(node, devices_per_member=2).group_size()
 
 
 def test_each_epoch_shows_every_example_and_seeds_do_not_overlap():

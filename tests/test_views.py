@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fundus_jax.study.crops import Crop
 from fundus_jax.study.experiment import mask_of
 from fundus_jax.views.crop import CropView, Mask
+from fundus_jax.views.policies import Crop
 from fundus_jax.views.sectors import SECTORS
 from fundus_jax.views.window import window_size
 

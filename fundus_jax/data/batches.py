@@ -22,7 +22,7 @@ def examples(
     )
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Batches:
     """Every batch is full, so each step is compiled for one shape only."""
 
@@ -36,16 +36,16 @@ class Batches:
 
     @property
     def steps_per_epoch(self) -> int:
-        return self.epoch_steps or self._steps_per_pass
+        return self.epoch_steps or self.steps_per_pass
 
     @property
-    def _steps_per_pass(self) -> int:
+    def steps_per_pass(self) -> int:
         return math.ceil(self.count / self.batch_size)
 
-    def in_order(self) -> grain.IterDataset[Any]:
-        """One pass. The last batch is filled up from the start."""
+    def in_order(self, steps: int = 0) -> grain.IterDataset[Any]:
+        """One pass, or so many steps. Beyond the end, batches are filled up from the start."""
         batches = self.examples.repeat().batch(self.batch_size)
-        return batches[: self._steps_per_pass].to_iter_dataset(READ_OPTIONS)
+        return batches[: steps or self.steps_per_pass].to_iter_dataset(READ_OPTIONS)
 
     def shuffled(self, seed: int, first_step: int, last_step: int) -> grain.IterDataset[Any]:
         """A stretch of the endless, reshuffled stream that belongs to `seed`."""

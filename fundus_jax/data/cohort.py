@@ -1,6 +1,7 @@
 """From sources' rows to photos.csv, in which every row is kept or excluded with its reason."""
 
 import dataclasses
+import math
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,8 +10,9 @@ import pandas as pd
 
 from fundus_jax.data import copies, parallel, review, splits, stereo
 from fundus_jax.data.folds import assign_folds
+from fundus_jax.data.framing import Framing
 from fundus_jax.data.photographs import Photograph, digest
-from fundus_jax.data.records import FundusBuilder
+from fundus_jax.data.records import FundusBuilder, stored_disc_share
 from fundus_jax.data.tables import write_table
 from fundus_jax.errors import InputError, first_few
 
@@ -34,6 +36,12 @@ class Cohort:
     def part(self, task: str, *splits: str) -> "Cohort":
         labelled = self.photos.dropna(subset=task)
         return Cohort(labelled[labelled.split.isin(splits)], self.records)
+
+    def framing(self) -> Framing:
+        degrees = self.photos.field_of_view.astype(float).unique()
+        if len(degrees) == 1 and not math.isnan(degrees[0]):
+            return Framing(float(degrees[0]))
+        return Framing(disc_share=stored_disc_share(self.records))
 
 
 def identify_files(photos: pd.DataFrame, has_stereo: bool) -> pd.DataFrame:

@@ -1,6 +1,8 @@
 """Cutting the paper's 30° view out of a photograph."""
 
 import dataclasses
+import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +12,19 @@ from fundus_jax.anatomy.frame import Frame
 
 PAPER_DEGREES = 30
 PAPER_DISC_SHARE = 0.23  # the disc's mean diameter in the paper's photographs, over their width
+
+
+class Framing(NamedTuple):
+    """What gives a cohort its scale. NaN is unknown."""
+
+    field_of_view: float = math.nan  # if all of its photographs have the same
+    disc_share: float = math.nan  # the median of those that have none
+
+    @property
+    def expected_disc_share(self) -> float:
+        if math.isnan(self.field_of_view):
+            return self.disc_share
+        return PAPER_DISC_SHARE * PAPER_DEGREES / self.field_of_view
 
 
 def frame_view(

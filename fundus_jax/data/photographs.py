@@ -4,6 +4,8 @@ import contextlib
 import dataclasses
 import hashlib
 import io
+import os
+import stat
 from collections.abc import Iterator
 
 import cv2
@@ -152,6 +154,8 @@ def digest(path: str) -> str:
 @contextlib.contextmanager
 def _opened(path: str) -> Iterator[io.BufferedReader]:
     try:
+        if stat.S_ISFIFO(os.stat(path).st_mode):  # opening it would wait for ever
+            raise PhotographError("unreadable: a pipe")
         with open(path, "rb") as file:
             yield file
     except FileNotFoundError as error:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from fundus_jax.anatomy.locator import Locator
 
 DISC_SAMPLE = 200  # photographs; their median disc is within about 1% of the cohort's
+DISC = ["disc_x", "disc_y", "disc_diameter"]
 # Stored with the records, in this order. Records of version 0.1.0 have only the first five.
 COLUMNS = [
     *("reason", "disc_x", "disc_y", "disc_diameter", "disc_source"),
@@ -99,7 +100,7 @@ def inspect(row: Mapping[Any, Any], needs_eye: bool = True) -> Finding:
 def inspect_file(path: str, **given: object) -> Finding:
     """A photograph that has no row in a table. `given` holds any of a row's columns."""
     nothing = {"mask_path": "", "eye": "", "stereo_half": 0}
-    no_disc = dict.fromkeys(("disc_x", "disc_y", "disc_diameter"), math.nan)
+    no_disc = dict.fromkeys(DISC, math.nan)
     return inspect({"path": path, **nothing, **no_disc, **given})
 
 

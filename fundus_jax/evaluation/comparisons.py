@@ -38,9 +38,10 @@ def _families(settings: pd.DataFrame) -> list[pd.DataFrame]:
         models.merge(rivals[is_outline], on=CROP),
         models.merge(rivals.loc[~is_outline, ["second", "against"]], how="cross"),
     ]
-    unmasked = models["first"][models.policy == "none"].item()
+    is_masked = models.policy != "none"
+    unmasked = pd.DataFrame({"second": models["first"][~is_masked], "against": "unmasked"})
     return [
-        models[models.policy != "none"].assign(second=unmasked, against="unmasked"),
+        models[is_masked].merge(unmasked, how="cross"),
         pd.concat(against_controls, ignore_index=True),
         controls.assign(**no_skill),
     ]

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from fundus_jax.models import split_batch
 from fundus_jax.models.network import Network, Weights
 from fundus_jax.training.step import Batch
 from fundus_jax.views.crop import LEFT_EYE, CropView, Mask, Record, Region, disc_centre
@@ -48,7 +49,8 @@ def saliency_maps(
 def saliency_step(viewer: Viewer, member: tuple[Weights, Mask | Region], batch: Batch) -> Saliency:
     """Each map sums to 1, so that no photograph outweighs the others."""
     _, maps = saliency_maps(viewer, member, batch)
-    return jax.vmap(lambda record, one: summarise(viewer.view, member[1], record, one))(batch, maps)
+    summary = jax.vmap(lambda record, one: summarise(viewer.view, member[1], record, one))
+    return split_batch.joined(summary(batch, maps))
 
 
 def summarise(view: CropView, mask: Mask | Region, record: Record, saliency: Map) -> Saliency:

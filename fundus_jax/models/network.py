@@ -1,6 +1,7 @@
 """A Flax module as a pure function of named arrays, which `vmap`, `grad` and files all take."""
 
-from collections.abc import Callable, Mapping
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -61,8 +62,22 @@ class Network:
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    with _opened(path) as file:
+        return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+
+
+def read_notes(path: Path) -> dict[str, str]:
+    with _opened(path) as file:
+        return file.metadata() or {}
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     try:
-        return safetensors.numpy.load_file(path)
+        with safetensors.safe_open(path, "numpy") as file:
+            if float((file.metadata() or {}).get("format_version", 0)) > WEIGHTS_FORMAT:
+                raise InputError(f"{path} was written by a newer fundus_jax. Upgrade this one.")
+            yield file
     except (OSError, safetensors.SafetensorError) as error:
         raise InputError(f"Cannot read {path} as a safetensors file of weights: {error}") from error
 

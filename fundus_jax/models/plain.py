@@ -5,6 +5,8 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
+from fundus_jax.models import split_batch
+
 Images = Float[Array, "batch height width inputs"]
 Kernel = Float[Array, "down across inputs outputs"]
 Features = Float[Array, "batch rows columns outputs"]
@@ -34,8 +36,8 @@ def normalise(
 ) -> tuple[Features, PerChannel, PerChannel]:
     """Batch normalisation (Ioffe and Szegedy 2015). Also returns the batch's mean and variance."""
     exact = features.astype(jnp.float32)
-    mean = exact.mean(axis=(0, 1, 2))
-    variance = jnp.maximum((exact**2).mean(axis=(0, 1, 2)) - mean**2, 0)
+    mean, square = split_batch.mean((exact.mean(axis=(0, 1, 2)), (exact**2).mean(axis=(0, 1, 2))))
+    variance = jnp.maximum(square - mean**2, 0)
     return standardise(features, mean, variance, scale, bias, epsilon), mean, variance
 
 

@@ -13,21 +13,9 @@ from fundus_jax.models.network import Network, Weights, read_arrays
 HUB_NAMES = {
     name: f"timm/{name}.tv_in1k" for name in ("resnet50", "resnet18", "vgg16", "inception_v3")
 }
-VGG_LAYERS = (
-    0,
-    2,
-    5,
-    7,
-    10,
-    12,
-    14,
-    17,
-    19,
-    21,
-    24,
-    26,
-    28,
-)  # PyTorch numbers ReLU and pooling too
+FILE = "model.safetensors"
+# PyTorch numbers ReLU and pooling too.
+VGG_LAYERS = (0, 2, 5, 7, 10, 12, 14, 17, 19, 21, 24, 26, 28)
 # Applied in order to each of PyTorch's names.
 RENAMES: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     # ResNet
@@ -55,14 +43,17 @@ UNUSED = re.compile(r"^(head\.)?fc\.|num_batches_tracked$")
 
 
 def download(hub_name: str) -> Path:
-    """Hugging Face keeps a copy, so only the first call needs a network."""
+    """Hugging Face keeps a copy. Asking it for a newer one would stall a node with no network."""
+    if isinstance(kept := huggingface_hub.try_to_load_from_cache(hub_name, FILE), str):
+        return Path(kept)
     try:
-        return Path(huggingface_hub.hf_hub_download(hub_name, "model.safetensors"))
+        return Path(huggingface_hub.hf_hub_download(hub_name, FILE))
     except Exception as error:  # the hub's client passes on the errors of several libraries
         raise InputError(
-            f"Cannot get the ImageNet weights {hub_name} ({type(error).__name__}). Download "
-            f"https://huggingface.co/{hub_name}/resolve/main/model.safetensors on another machine "
-            "and pass --config.model.weights=FILE, or train from scratch with "
+            f"Cannot get the ImageNet weights {hub_name} ({type(error).__name__}). Run "
+            "`fundus-jax fetch` on a machine that has a network and shares this home folder, or "
+            f"download https://huggingface.co/{hub_name}/resolve/main/{FILE} and pass "
+            "--config.model.weights=FILE, or train from scratch with "
             "--config.model.pretrained=False."
         ) from error
 

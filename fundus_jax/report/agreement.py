@@ -1,5 +1,6 @@
 """Predictions against labels: the paper's density panels for VCDR, and calibration."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +13,7 @@ from fundus_jax.evaluation.results import CROP
 from fundus_jax.report.pictures import is_leftmost, picture_grid
 from fundus_jax.report.style import BLUE
 from fundus_jax.report.words import number
-from fundus_jax.study.crops import Crop
+from fundus_jax.views.policies import Crop
 
 CELLS = 100
 MOST_BINS, SMALLEST_BIN = 10, 10
@@ -33,8 +34,9 @@ def density_figure(
     cases, metrics = (one[(one.task == "vcdr") & (one.dataset == own)] for one in (cases, metrics))
     if cases.empty:
         return None
-    figure, panels = picture_grid(crops, gap=0.14)
     by_crop = cases.groupby(CROP)
+    crops = [crop for crop in crops if dataclasses.astuple(crop) in by_crop.groups]
+    figure, panels = picture_grid(crops, gap=0.14)
     figures = metrics[metrics["mode"] == "retrain"].set_index([*CROP, "metric"]).value.to_dict()
     for crop, (axes,) in panels.items():
         key = crop.policy, crop.diameter, crop.region
@@ -69,10 +71,13 @@ def calibration_table(cases: pd.DataFrame) -> pd.DataFrame:
         )
         error = ((rows.prediction - rows.label) ** 2).mean()
         tables.append(means.assign(task=task, dataset=dataset, squared_error=error))
-    return pd.concat(tables)[["task", "dataset", "predicted", "observed", "n", "squared_error"]]
+    columns = ["task", "dataset", "predicted", "observed", "n", "squared_error"]
+    return pd.concat(tables or [pd.DataFrame()]).reindex(columns=columns)
 
 
-def calibration_figure(table: pd.DataFrame) -> Figure:
+def calibration_figure(table: pd.DataFrame) -> Figure | None:
+    if table.empty:
+        return None
     tests = table.groupby(["task", "dataset"], sort=False)
     columns = min(3, len(tests))
     lines = -(-len(tests) // columns)

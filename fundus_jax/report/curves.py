@@ -28,7 +28,7 @@ POLICIES = {
 
 
 def crop_size_figure(tests: Sequence[Verdict], protocol: str) -> Figure:
-    swept = set(tests[0].settings.policy)
+    swept = {policy for test in tests for policy in test.settings.policy}
     policies = [policy for policy in POLICIES if policy in swept] or ["onh"]
     figure = Figure(figsize=(8.5, 1.1 + 2.9 * len(tests)), layout="constrained")
     grid = figure.subplots(len(tests), len(policies), sharey="row", squeeze=False)
@@ -52,9 +52,9 @@ def crop_size_figure(tests: Sequence[Verdict], protocol: str) -> Figure:
 
 def _draw_references(axes: Axes, test: Verdict) -> None:
     whole = test.figures[test.figures.policy == "none"].set_index("mode")
-    unmasked = whole.loc["retrain"]
-    axes.axhline(unmasked.value, color="0.2", linewidth=1, label="Unmasked")
-    axes.axhspan(unmasked.ci_low, unmasked.ci_high, color="0.2", alpha=0.1, linewidth=0)
+    for unmasked in whole[whole.index == "retrain"].itertuples():
+        axes.axhline(unmasked.value, color="0.2", linewidth=1, label="Unmasked")
+        axes.axhspan(unmasked.ci_low, unmasked.ci_high, color="0.2", alpha=0.1, linewidth=0)
     axes.axhline(HEADLINES[test.task].no_skill, color="0.5", linewidth=1, ls=":", label="Chance")
     baselines = whole.value.drop(["retrain", "mask_only"], errors="ignore").dropna()
     if len(baselines):

@@ -20,19 +20,26 @@ SHOWN = {
 
 def sentences(test: Verdict, config: ConfigDict) -> list[str]:
     headline, settings = HEADLINES[test.task], test.settings
-    whole = settings[settings.policy == "none"].iloc[0]
-    if pd.isna(whole.value):
+    if settings.value.isna().all():
         return [f"The {headline.name} is undefined, as all test cases have the same label."]
-    cases = "patients" if headline.level == "patient" else "photographs"
-    figure = interval(whole.value, whole.ci_low, whole.ci_high)
-    opening = f"Unmasked, the {headline.name} is {figure} on {whole.n} test {cases}."
+    opening = _unmasked(test, config.controls)
     if not config.controls:
         return [opening, "No controls were run, so a shortcut could explain any of these figures."]
-    if whole.beats_controls:
-        opening += " That beats every control."
-    else:
-        opening += f" That is not shown to beat {CONTROLS[whole.unbeaten]}."
     return [opening, *_shortcuts(test.controls), *_crops(settings), *_conclusion(settings, config)]
+
+
+def _unmasked(test: Verdict, has_controls: bool) -> str:
+    headline, rows = HEADLINES[test.task], test.settings.query("policy == 'none'")
+    if rows.empty:
+        return "The unmasked model is missing."
+    whole, cases = rows.iloc[0], "patients" if headline.level == "patient" else "photographs"
+    figure = interval(whole.value, whole.ci_low, whole.ci_high)
+    sentence = f"Unmasked, the {headline.name} is {figure} on {whole.n} test {cases}."
+    if not has_controls:
+        return sentence
+    if whole.beats_controls:
+        return f"{sentence} That beats every control."
+    return f"{sentence} That is not shown to beat {CONTROLS[whole.unbeaten]}."
 
 
 def _shortcuts(controls: pd.DataFrame) -> Iterator[str]:

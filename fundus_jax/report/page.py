@@ -13,7 +13,7 @@ from fundus_jax.evaluation.results import Results
 from fundus_jax.report import agreement, cohort, curves, findings, pictures, tables, training
 from fundus_jax.report.publish import Drawing, publish
 from fundus_jax.report.verdicts import Verdict, verdicts
-from fundus_jax.study.crops import Crop
+from fundus_jax.views.policies import Crop
 
 
 def write_report(
@@ -57,6 +57,7 @@ def _test_set(run: Results, test: Verdict) -> dict[str, object]:
     return {
         "title": f"{HEADLINES[test.task].task}, tested on {test.dataset}",
         "sentences": findings.sentences(test, run.config),
+        "has_unmasked": (test.settings.policy == "none").any(),
         "settings": tables.settings_table(test),
         "controls": tables.controls_table(test),
         "subgroups": tables.subgroups_table(groups, test.task),

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fundus_jax.report.words import setting_name
-from fundus_jax.study.crops import Crop
+from fundus_jax.views.policies import Crop
 from fundus_jax.views.sectors import SECTORS
 
 Map = Float[np.ndarray, "window window"]
@@ -73,16 +73,16 @@ def examples_figure(examples: Mapping[Crop, Float[np.ndarray, "size size 3"]]) -
 def saliency_figure(
     maps: Mapping[str, Map], task: str, crops: Sequence[Crop], size: int
 ) -> Figure | None:
-    kinds = [kind for kind in ("trained", "randomised") if f"{task}-none-{kind}" in maps]
-    if not kinds:
+    if not (crops := [crop for crop in crops if f"{task}-{crop.name}-trained" in maps]):
         return None
+    kinds = [kind for kind in ("trained", "randomised") if f"{task}-{crops[0].name}-{kind}" in maps]
     figure, panels = picture_grid(crops, len(kinds))
     for crop, column in panels.items():
         for kind, axes in zip(kinds, column, strict=True):
             _draw_map(axes, maps[f"{task}-{crop.name}-{kind}"], size)
             if is_leftmost(axes, figure):
                 axes.set_ylabel(f"{kind.capitalize()}\nweights", fontsize=7)
-        _draw_sectors(column[0], are_named=crop == Crop())
+        _draw_sectors(column[0], are_named=crop == crops[0])
     return figure
 
 

@@ -40,6 +40,7 @@ def publish(
         versions={"fundus_jax": fundus_jax.__version__, **run.versions},
         figures={name: figure for name, figure in figures.items() if figure},
         tables=tables,
+        missing=run.table("missing").set_index("model"),
         own=own.dataset.iloc[0],
         has_patients=not own.patient.equals(own.image),
         copies=(own.copy_of != "").sum(),

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from fundus_jax.errors import first_few
 from fundus_jax.evaluation.headlines import HEADLINES
 from fundus_jax.evaluation.results import Results
 from fundus_jax.report import findings
@@ -79,6 +80,15 @@ def scores(metrics: pd.DataFrame, comparisons: pd.DataFrame) -> str:
         }
         table["adjusted P against the best"] = pd.Series(p_values)
     return table.fillna("").to_string() + "\n"
+
+
+def missing(table: pd.DataFrame, planned: int) -> str:
+    kinds = (f"{status}: {first_few(rows.model)}" for status, rows in table.groupby("status"))
+    return textwrap.fill(
+        f"Incomplete: {len(table)} of {planned} models enter no result ({'; '.join(kinds)}).",
+        100,
+        break_on_hyphens=False,
+    )
 
 
 def closing(files: Sequence[Path], is_synthetic: bool) -> str:

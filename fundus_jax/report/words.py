@@ -32,6 +32,10 @@ def interval(value: float, low: float, high: float, digits: int = 2, sign: str =
     return value_text if math.isnan(value + low) else f"{value_text} [{', '.join(ends)}]"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def listed(items: Iterable[str]) -> str:
     *most, last = items
     return f"{', '.join(most)} and {last}" if most else last

@@ -17,9 +17,9 @@ from fundus_jax.files import save_arrays
 from fundus_jax.models.catalogue import network
 from fundus_jax.report.transfer.case import Case
 from fundus_jax.study.folder import RunFolder
-from fundus_jax.study.members import FoldMember
+from fundus_jax.study.members import Member
 from fundus_jax.training.ensemble import Ensemble
-from fundus_jax.training.loop import WEIGHTS_FILE
+from fundus_jax.training.outcome import WEIGHTS_FILE
 from fundus_jax.views.square import SquareView
 
 CLASSES = {0: "healthy", 1: "glaucoma"}
@@ -38,7 +38,7 @@ def _as_right_eyes(
 
 
 def occlusion_maps(
-    config: ConfigDict, members: Sequence[FoldMember], cohort: Cohort, folder: RunFolder
+    config: ConfigDict, members: Sequence[Member], cohort: Cohort, folder: RunFolder
 ) -> dict[str, np.ndarray]:
     """Each class's mean map and mean picture. Each fold's model maps its own test set."""
     windows, most = config.occlusion.windows, config.occlusion.photographs or len(cohort.photos)
@@ -59,10 +59,10 @@ def occlusion_maps(
 
 
 def _sums(
-    config: ConfigDict, member: FoldMember, cohort: Cohort, photos: pd.DataFrame, folder: RunFolder
+    config: ConfigDict, member: Member, cohort: Cohort, photos: pd.DataFrame, folder: RunFolder
 ) -> Float[np.ndarray, "classes size size 4"]:
     """Of the pictures and, in the last channel, of their maps."""
-    model, ensemble = network(member.network), Ensemble(1)
+    model, ensemble = network(member.settings(config).model.name), Ensemble(1)
     weights = ensemble.stack([model.load(folder.model(member.name) / WEIGHTS_FILE)])
     outputs = functools.partial(ensemble.lift(occlusion.occluded_outputs, model), weights)
     sums = np.zeros((len(CLASSES), config.image_size, config.image_size, 4))

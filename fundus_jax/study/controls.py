@@ -2,8 +2,7 @@
 
 import functools
 import json
-import math
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import grain
@@ -19,20 +18,20 @@ from fundus_jax.data.cohort import Cohort
 from fundus_jax.evaluation import baselines
 from fundus_jax.models.network import Network
 from fundus_jax.models.perceptron import Perceptron
-from fundus_jax.study.crops import Crop, crops
 from fundus_jax.study.experiment import LOSSES, Experiment, Item, mask_of
 from fundus_jax.study.folder import RunFolder
+from fundus_jax.study.held_out import prediction_rows
 from fundus_jax.study.members import Member, Trial
-from fundus_jax.study.predict import prediction_rows
 from fundus_jax.training import loop
+from fundus_jax.training.ensemble import Ensemble
 from fundus_jax.training.step import Batch, Learner, Plateau
 from fundus_jax.views import outline
 from fundus_jax.views.crop import CropView, Mask, Region
+from fundus_jax.views.policies import Crop, crops
 
 BATCH_SIZE = 64
 EPOCHS = 30
-# Seconds of training need no checkpoints.
-SCHEDULE = loop.Schedule(EPOCHS, 3e-3, Plateau(0.5, 5), checkpoint_seconds=math.inf)
+SCHEDULE = loop.Schedule(EPOCHS, 3e-3, Plateau(0.5, 5), checkpoint_seconds=None)
 
 
 @functools.cache
@@ -53,6 +52,7 @@ class OutlineExperiment(Experiment):
         self._crops = crops(config)
 
     def train(self, members: Sequence[Member], folder: RunFolder) -> None:
+        """Finished members take part again, so that a killed run's group stays the same."""
         seed = members[0].random_seed(self.config.seed)
         course = self.course(_network().random_weights(seed), seed)
         trainees = [
@@ -69,13 +69,13 @@ class OutlineExperiment(Experiment):
     def learner(self, window: int) -> Learner:
         return Learner(_network(), outline.outline_view, LOSSES[self.task])
 
-    def variant(self, crop: Crop) -> PyTree:
-        return jnp.int32(self._crops.index(crop))
+    def test_variants(self, crop: Crop) -> list[PyTree]:
+        return [jnp.int32(self._crops.index(crop))]
 
     def groups(
-        self, items: Iterable[Item], shared: Callable[[Item], Hashable] = lambda _: None
-    ) -> Iterator[tuple[int, list[Item]]]:
-        yield outline.SIDE, list(items)
+        self, items: Iterable[Item], *_: object, **__: object
+    ) -> Iterator[tuple[int, list[Item], Ensemble]]:
+        yield outline.SIDE, (group := list(items)), Ensemble(len(group))
 
     def batches(self, cohort: Cohort) -> Batches:
         """Standardised on the training split, so that a dot counts as much as a large circle."""

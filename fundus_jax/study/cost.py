@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ml_collections import ConfigDict
 
 from fundus_jax.cache import cache_folder
+from fundus_jax.errors import LESS_MEMORY, InputError
 from fundus_jax.files import replacing
 from fundus_jax.study import machine
 
@@ -41,10 +42,27 @@ def step_work(config: ConfigDict, side: int) -> float:
     return config.train.batch_size * side**2 * cost.work_per_pixel + cost.work_per_step
 
 
+def activation_bytes(config: ConfigDict, side: int) -> float:
+    return config.train.batch_size * side**2 * COSTS[config.model.name].bytes_per_pixel
+
+
+def state_bytes(config: ConfigDict) -> float:
+    """Five copies of the weights: current, best, gradient and two moments."""
+    return 5 * 4 * COSTS[config.model.name].parameters
+
+
 def member_bytes(config: ConfigDict, side: int) -> float:
-    """Activations, and five copies of the weights: current, best, gradient and two moments."""
-    cost = COSTS[config.model.name]
-    return config.train.batch_size * side**2 * cost.bytes_per_pixel + 5 * 4 * cost.parameters
+    return activation_bytes(config, side) + state_bytes(config)
+
+
+def check_memory(config: ConfigDict) -> None:
+    """Out of main memory, Linux ends a process without a word, so it is told beforehand."""
+    needed = max(1, config.train.members_per_device) * member_bytes(config, config.image_size)
+    if not machine.accelerators() and needed > machine.memory():
+        raise InputError(
+            f"Training {config.model.name} needs over {needed / 1e9:.1f} GB of memory, and this "
+            f"machine or job has {machine.memory() / 1e9:.1f} GB. {LESS_MEMORY}"
+        )
 
 
 def outline_control(photographs: int) -> tuple[int, float, float, float]:

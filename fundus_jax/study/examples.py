@@ -12,9 +12,9 @@ from ml_collections import ConfigDict
 from fundus_jax.data import records, survey, synthetic
 from fundus_jax.data.cohort import Cohort
 from fundus_jax.data.framing import PAPER_DEGREES
-from fundus_jax.study.crops import Crop, crops
 from fundus_jax.study.experiment import mask_of
 from fundus_jax.views.crop import CropView
+from fundus_jax.views.policies import Crop, crops
 
 DRAWN_SIZE = 256
 

@@ -2,10 +2,12 @@
 
 import collections
 import dataclasses
+import functools
+import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.special
@@ -15,38 +17,25 @@ from ml_collections import ConfigDict
 from fundus_jax.data import records
 from fundus_jax.data.batches import Batches, examples
 from fundus_jax.data.cohort import Cohort
-from fundus_jax.errors import InputError
+from fundus_jax.data.folds import splits_of
+from fundus_jax.data.framing import Framing
 from fundus_jax.evaluation.saliency import Viewer
-from fundus_jax.models import pretrained
 from fundus_jax.models.catalogue import network
 from fundus_jax.models.network import Weights
 from fundus_jax.study import cost, plan
-from fundus_jax.study.crops import Crop
 from fundus_jax.study.members import Member, Trial
-from fundus_jax.training import ensemble, losses
+from fundus_jax.training import losses
+from fundus_jax.training.ensemble import Ensemble
+from fundus_jax.training.layout import Layout
 from fundus_jax.training.loop import Course
 from fundus_jax.training.step import Learner
 from fundus_jax.views.crop import CropView, Mask, Region
+from fundus_jax.views.policies import Crop
+from fundus_jax.views.square import SquareView
 
 Item = TypeVar("Item", Member, Trial)
 
 LOSSES = {"glaucoma": losses.cross_entropy, "vcdr": losses.squared_error}
-
-
-def starting_weights(model: ConfigDict) -> Callable[[int], Weights]:
-    """Weights for a seed. ImageNet's are fetched now, so that a failure comes before any work."""
-    if not model.pretrained:
-        return network(model.name).random_weights
-    if model.weights:
-        path = Path(model.weights).expanduser()
-    elif hub_name := pretrained.HUB_NAMES.get(model.name):
-        path = pretrained.download(hub_name)
-    else:
-        raise InputError(
-            f"The model {model.name} has no ImageNet weights. Add --config.model.pretrained=False."
-        )
-    weights = pretrained.imagenet_weights(network(model.name), path)
-    return lambda seed: weights
 
 
 def mask_of(crop: Crop) -> Mask | Region:
@@ -62,7 +51,13 @@ def mask_of(crop: Crop) -> Mask | Region:
 
 
 def viewer_for(config: ConfigDict, window: int) -> Viewer:
-    return Viewer(network(config.model.name), CropView(window, sealed=config.protocol == "sealed"))
+    view = SquareView(window) if config.folds else CropView(window, config.protocol == "sealed")
+    return Viewer(network(config.model.name), view)  # type: ignore[arg-type]
+
+
+def test_variants(config: ConfigDict, crop: Crop) -> list[PyTree]:
+    """A prediction is the mean over these: Christopher's views, or the one mask."""
+    return list(map(jnp.int32, range(config.test_views))) if config.folds else [mask_of(crop)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,7 +84,7 @@ class Experiment:
 
     def __init__(self, config: ConfigDict, cohorts: Sequence[Cohort], task: str):
         self.config, self.task = config, task
-        own = cohorts[0]
+        own = self._own = cohorts[0]
         self.training, self.validation = own.part(task, "train"), own.part(task, "validation")
         parts = (cohort.part(task, "validation", "test") for cohort in cohorts)
         self.held_out = [part for part in parts if len(part.photos)]  # the study's own first
@@ -99,8 +94,20 @@ class Experiment:
         self.scale = Scale(task, *moments)
 
     def course(self, weights: Weights, seed: int) -> Course:
-        training, validation = map(self.batches, (self.training, self.validation))
-        return Course(self._at_base_rate(weights), seed, training, validation)
+        start = self._at_base_rate(weights)
+        return Course(start, seed, self.training_batches, self._validation_batches)
+
+    @functools.cached_property
+    def training_batches(self) -> Batches:
+        return self.batches(self.training)
+
+    @functools.cached_property
+    def _validation_batches(self) -> Batches:
+        return self.batches(self.validation)
+
+    @functools.cached_property
+    def framing(self) -> Framing:
+        return self._own.framing()
 
     def _at_base_rate(self, weights: Weights) -> Weights:
         """Starts the output at the training set's mean, so that no steps go into learning it."""
@@ -124,26 +131,52 @@ class Experiment:
         return Learner(*viewer_for(self.config, window), LOSSES[self.task])
 
     def variant(self, crop: Crop) -> PyTree:
-        return mask_of(crop)
+        return self.test_variants(crop)[0]
 
     def test_variants(self, crop: Crop) -> list[PyTree]:
-        """A prediction is the mean over these."""
-        return [self.variant(crop)]
+        return test_variants(self.config, crop)
 
     def groups(
-        self, items: Iterable[Item], shared: Callable[[Item], Hashable] = lambda _: None
-    ) -> Iterator[tuple[int, list[Item]]]:
-        """Items of one window and kind of mask that agree on `shared`, in groups that fit."""
+        self,
+        items: Iterable[Item],
+        shared: Callable[[Item], Hashable] = lambda _: None,
+        devices: Sequence[jax.Device] = (),
+    ) -> Iterator[tuple[int, list[Item], Ensemble]]:
+        """Items of one window and kind of mask that agree on `shared`, in groups that fit.
+
+        Without `devices`, they are for this host's.
+        """
         alike: dict[Any, list[Item]] = collections.defaultdict(list)
         for item in items:
             # A model is always given the size of input that it was trained on.
             trained_on = item.member.crop if isinstance(item, Trial) else item.crop
-            alike[plan.window(self.config, trained_on), not item.crop.region, shared(item)].append(
-                item
-            )
-        for (side, *_), group in alike.items():
-            size = ensemble.group_size(
-                cost.member_bytes(self.config, side), self.config.train.members_per_device
-            )
-            for start in range(0, len(group), size):
-                yield side, group[start : start + size]
+            side = plan.window(self.config, trained_on)
+            alike[side, not item.crop.region, shared(item)].append(item)
+        for (side, *_), kin in alike.items():
+            layout = layout_for(self.config, side, devices)
+            for start in range(0, len(kin), size := layout.group_size()):
+                group = kin[start : start + size]
+                yield side, group, Ensemble(len(group), layout.batch_parts(len(group)), devices)
+
+
+def layout_for(config: ConfigDict, side: int, devices: Sequence[jax.Device] = ()) -> Layout:
+    train, here = config.train, jax.local_devices()
+    parts = train.devices_per_member
+    if not devices and parts > len(here):  # it was trained across hosts, or on another machine
+        parts = math.gcd(parts, len(here))
+    needs = cost.activation_bytes(config, side), cost.state_bytes(config)
+    return Layout(devices or here, train.batch_size, *needs, train.members_per_device, parts)
+
+
+def experiments(config: ConfigDict, cohorts: Sequence[Cohort]) -> Callable[[Member], Experiment]:
+    """Gives each member's. The members of a task share one, but a fold has its own split."""
+    of_task = functools.cache(lambda task: Experiment(config, cohorts, task))
+
+    def of(member: Member) -> Experiment:
+        if not config.folds:
+            return of_task(member.task)
+        own, *external = cohorts
+        split = Cohort(own.photos.assign(split=splits_of(own.photos, member.seed)), own.records)
+        return Experiment(member.settings(config), [split, *external], member.task)
+
+    return of

@@ -9,7 +9,6 @@ from pathlib import Path
 import jax
 import numpy as np
 import pandas as pd
-import tqdm
 
 from fundus_jax.data.cohort import Cohort
 from fundus_jax.evaluation import sectors
@@ -17,12 +16,12 @@ from fundus_jax.evaluation.saliency import Saliency, saliency_step
 from fundus_jax.files import save_arrays
 from fundus_jax.models.catalogue import network
 from fundus_jax.models.network import Network, Weights
-from fundus_jax.study.crops import Crop
 from fundus_jax.study.experiment import Experiment, viewer_for
 from fundus_jax.study.folder import RunFolder
+from fundus_jax.study.held_out import unfinished_groups
 from fundus_jax.study.members import Member
-from fundus_jax.training.ensemble import Ensemble
-from fundus_jax.training.loop import WEIGHTS_FILE
+from fundus_jax.training.outcome import WEIGHTS_FILE
+from fundus_jax.views.policies import Crop
 
 
 def explain_members(
@@ -39,15 +38,14 @@ def explain_members(
         "trained": (members, lambda one: model.load(folder.model(one.name) / WEIGHTS_FILE))
     }
     if config.controls:
-        first_runs = [member for member in members if member.seed == 0]
+        first_runs = list({member.crop: member for member in reversed(members)}.values())[::-1]
         drawn = functools.cache(lambda: randomised(model, config.seed))
         kinds["randomised"] = (first_runs, lambda _: drawn())
 
     runs: dict[tuple[Crop, str], list[Path]] = collections.defaultdict(list)
     for kind, (chosen, weights) in kinds.items():
         files = {member: folder.model(member.name) / f"saliency_{kind}.npz" for member in chosen}
-        if pending := {member: file for member, file in files.items() if not file.exists()}:
-            _run(experiment, pending, weights, test, f"Saliency of {kind} weights")
+        _run(experiment, files, weights, test, f"Saliency of {kind} weights")
         for member, file in files.items():
             runs[member.crop, kind].append(file)
 
@@ -87,25 +85,21 @@ def _run(
     test: Cohort,
     label: str,
 ) -> None:
-    batches = experiment.batches(test)
-    with tqdm.tqdm(desc=label, total=len(files), unit=" models", delay=1) as bar:
-        for side, group in experiment.groups(files):
-            ensemble = Ensemble(len(group))
-            step = ensemble.lift(saliency_step, viewer_for(experiment.config, side))
-            stacked = ensemble.stack(
-                [(weights(one), experiment.variant(one.crop)) for one in group]
+    for side, group, ensemble in unfinished_groups(experiment, files, label):
+        batches = experiment.batches(test)
+        step = ensemble.lift(saliency_step, viewer_for(experiment.config, side))
+        stacked = ensemble.stack([(weights(one), experiment.variant(one.crop)) for one in group])
+        total, parts = np.zeros((len(group), side, side)), []
+        for number, batch in enumerate(batches.in_order()):
+            wanted = batches.count - number * batches.batch_size  # the last batch is filled up
+            aligned, *by_sector = (
+                np.stack(part)[:, :wanted]
+                for part in zip(*ensemble.unstack(step(stacked, batch)), strict=True)
             )
-            total, parts = np.zeros((len(group), side, side)), []
-            for number, batch in enumerate(batches.in_order()):
-                wanted = batches.count - number * batches.batch_size  # the last batch is filled up
-                aligned, *by_sector = (
-                    np.stack(part)[:, :wanted]
-                    for part in zip(*ensemble.unstack(step(stacked, batch)), strict=True)
-                )
-                total += aligned.sum(axis=1)
-                parts.append(by_sector)
-            shares, areas = np.concatenate(parts, axis=2)
-            means = (total / batches.count).astype(np.float32)
-            for member, *arrays in zip(group, means, shares, areas, strict=True):
+            total += aligned.sum(axis=1)
+            parts.append(by_sector)
+        shares, areas = np.concatenate(parts, axis=2)
+        means = (total / batches.count).astype(np.float32)
+        for member, *arrays in zip(group, means, shares, areas, strict=True):
+            if not files[member].exists():
                 save_arrays(files[member], dict(zip(Saliency._fields, arrays, strict=True)))
-            bar.update(len(group))

@@ -4,16 +4,19 @@ import contextlib
 import dataclasses
 import importlib.metadata
 import json
-from collections.abc import Iterator
+import os
 from pathlib import Path
 from typing import Any
 
-import filelock
 from ml_collections import ConfigDict
 
+from fundus_jax.data.cohort import Cohort
+from fundus_jax.data.records import RECORDS_FORMAT
 from fundus_jax.errors import InputError
+from fundus_jax.evaluation.results import read_results
 from fundus_jax.files import replacing
-from fundus_jax.study.settings import flatten
+from fundus_jax.study import locks
+from fundus_jax.study.settings import flatten, from_stored
 
 RUN_FORMAT = 1
 # These change no trained model. The data is compared by its fingerprint and not by its path.
@@ -26,6 +29,7 @@ FREE_SETTINGS = (
     "controls",
     "saliency",
     "train.members_per_device",
+    "train.devices_per_member",
     "train.checkpoint_seconds",
 )
 FINGERPRINTS = {
@@ -46,59 +50,69 @@ class RunFolder:
     def model(self, name: str) -> Path:
         return self.path / "models" / name
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = filelock.FileLock(self / ".lock").acquire(blocking=False)
-        except filelock.Timeout as error:
-            raise InputError(
-                f"Another command is running in {self.path}. Wait, or choose another --workdir."
-            ) from error
-        with lock:
-            yield
+    def records(self, dataset: str = "") -> Path:
+        """The study's own, or an external set's."""
+        home = self / (f"records/external/{dataset}" if dataset else "records")
+        if not (folders := list(home.glob(f"*/*px_*/{RECORDS_FORMAT}"))):
+            raise InputError(f"The records in {home} are gone. Run `prepare` again.")
+        return max(folders, key=lambda folder: folder.stat().st_mtime)
 
-    def has_models(self) -> bool:
-        saved = ("*.safetensors", "checkpoints/*")
-        return any(any(self.path.glob(f"models/*/{pattern}")) for pattern in saved)
+    def cohort(self) -> Cohort:
+        """The study's own, as `prepare` left it."""
+        photos = read_results(self / "photos.csv")
+        kept = photos[(photos.status == "kept") & (photos.dataset == photos.dataset.iloc[0])]
+        return Cohort(kept.astype({"record": int}), self.records())
 
-    def check(self, config: ConfigDict, **fingerprints: str) -> dict[str, str]:
-        """Once a model has been saved, refuses settings or data that it was not trained with.
+    def config(self) -> ConfigDict:
+        if not (stored := self.stored()):
+            raise InputError(f"{self.path} is no run's folder: it has no config.json.")
+        return from_stored(stored["config"])
 
-        Returns the stored fingerprints, updated.
-        """
-        stored = self.stored()
-        if stored and self.has_models():
-            self._compare(stored, config, fingerprints)
-        return stored.get("fingerprints", {}) | fingerprints
+    def create(self) -> None:
+        """A cluster's default ACLs overrule the umask, but not a folder's own mode."""
+        self.path.mkdir(0o700, parents=True, exist_ok=True)
+        if not any(self.path.iterdir()) and self.path.stat().st_uid == os.getuid():
+            self.path.chmod(0o700)
 
-    def _compare(
-        self, stored: dict[str, Any], config: ConfigDict, fingerprints: dict[str, str]
-    ) -> None:
-        old, new = flatten(stored["config"]), flatten(json.loads(config.to_json()))
-        old = {"study": "roar", "train.epoch_steps": 0} | old  # 0.1.0 had no others
-        changes = [
-            f"{key} was {old[key]!r} and is now {new[key]!r}"
-            for key in old
-            if not key.startswith(FREE_SETTINGS) and old[key] != new[key]
-        ]
-        changes += [
-            FINGERPRINTS[name]
-            for name, value in fingerprints.items()
-            if stored["fingerprints"].get(name) != value
-        ]
-        if changes:
+    def is_bound(self) -> bool:
+        """To its settings and data: a model has been saved, or is being trained."""
+        saved = ("*.safetensors", "checkpoints/[0-9]*")
+        is_saved = any(any(self.path.glob(f"models/*/{pattern}")) for pattern in saved)
+        return is_saved or locks.is_training(self.path)
+
+    def check(self, config: ConfigDict, **fingerprints: str) -> None:
+        """Refuses settings or data other than those that the folder is bound to."""
+        if (changes := self._changes(config, fingerprints)) and self.is_bound():
             raise InputError(
                 f"{self.path} holds models of another study: {'; '.join(changes)}. "
                 "Choose another --workdir."
             )
 
+    def _changes(self, config: ConfigDict, fingerprints: dict[str, str]) -> list[str]:
+        if not (stored := self.stored()):
+            return []
+        old, new = (flatten(one.to_dict()) for one in (self.config(), config))
+        changes = [
+            f"{key} was {old[key]!r} and is now {new[key]!r}"
+            for key in old
+            if not key.startswith(FREE_SETTINGS) and old[key] != new[key]
+        ]
+        return changes + [
+            FINGERPRINTS[name]
+            for name, value in fingerprints.items()
+            if stored["fingerprints"].get(name) != value
+        ]
+
     def claim(self, config: ConfigDict, **fingerprints: str) -> None:
         """Checks, then writes config.json."""
+        self.check(config, **fingerprints)
+        if self._changes(config, fingerprints):  # with other settings, they may not fail
+            for failed in self.path.glob("models/*/failed.txt"):
+                failed.unlink()
         record = {
             "format_version": RUN_FORMAT,
             "synthetic": not config.data.path,
-            "fingerprints": self.check(config, **fingerprints),
+            "fingerprints": self.stored().get("fingerprints", {}) | fingerprints,
             "config": config.to_dict(),
             "versions": {name: importlib.metadata.version(name) for name in LIBRARIES},
         }

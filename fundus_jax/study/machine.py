@@ -3,9 +3,14 @@
 import functools
 import importlib.util
 import timeit
+from pathlib import Path
 
 import joblib
 import numpy as np
+import psutil
+
+CONTROL_GROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # of versions 2 and 1
 
 
 @functools.cache
@@ -22,6 +27,18 @@ def accelerators() -> list[str]:
 def hardware() -> str:
     kinds = accelerators()
     return f"{len(kinds)} x {kinds[0]}" if kinds else f"a {joblib.cpu_count()}-core CPU"
+
+
+def memory() -> float:
+    """Bytes with swap, or the least limit of the control groups that a job or container is in."""
+    limits = [psutil.virtual_memory().total + psutil.swap_memory().total]
+    for line in MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else ():
+        _, controller, group = line.split(":", 2)
+        for level in (Path(group), *Path(group).parents) if controller in LIMIT_FILES else ():
+            file = CONTROL_GROUPS / controller / level.relative_to("/") / LIMIT_FILES[controller]
+            if file.exists() and (limit := file.read_text().strip()).isdigit():
+                limits.append(int(limit))
+    return min(limits)
 
 
 @functools.cache

@@ -6,8 +6,8 @@ import dataclasses
 import numpy as np
 from ml_collections import ConfigDict
 
-from fundus_jax.study.crops import Crop, crops
 from fundus_jax.study.settings import networks
+from fundus_jax.views.policies import Crop, crops
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +21,11 @@ class Member:
     def name(self) -> str:
         ending = f"seed{self.seed}" if self.mode == "retrain" else self.mode
         return f"{self.task}-{self.crop.name}-{ending}"
+
+    @property
+    def family(self) -> str:
+        """Members of one family have the same network, start and loss."""
+        return self.task
 
     def random_seed(self, study_seed: int) -> int:
         """Mixed, so that studies with neighbouring seeds share no run."""
@@ -47,12 +52,12 @@ class FoldMember(Member):
     start: str  # native, or transfer from ImageNet
 
     @property
-    def model(self) -> str:
+    def family(self) -> str:
         return f"{self.network}-{self.start}"
 
     @property
     def name(self) -> str:
-        return f"{self.model}-fold{self.seed}"
+        return f"{self.family}-fold{self.seed}"
 
     def columns(self) -> dict[str, object]:
         return {

@@ -5,10 +5,12 @@ import math
 import pandas as pd
 from ml_collections import ConfigDict
 
+from fundus_jax.report.words import counted
+from fundus_jax.shares import Share
 from fundus_jax.study import cost, machine
-from fundus_jax.study.crops import Crop, crops
 from fundus_jax.study.members import Member, members, outline_controls
 from fundus_jax.study.settings import dataset_name, record_size
+from fundus_jax.views.policies import Crop, crops
 from fundus_jax.views.window import window_size
 
 COLUMNS = [
@@ -20,6 +22,15 @@ COLUMNS = [
 def window(config: ConfigDict, crop: Crop) -> int:
     sealed = config.protocol == "sealed"
     return window_size(crop.keeps_inside, crop.diameter, config.image_size, sealed)
+
+
+def step_work(config: ConfigDict, member: Member) -> float:
+    return cost.step_work(member.settings(config), window(config, member.crop))
+
+
+def part_of(config: ConfigDict, job: Share) -> list[Member]:
+    """By the settings alone, so that jobs agree whatever their hardware and whenever they start."""
+    return job.of({member: step_work(config, member) for member in members(config)})
 
 
 def plan_table(config: ConfigDict, photographs: dict[str, int]) -> pd.DataFrame:
@@ -87,11 +98,11 @@ def describe(plan: pd.DataFrame, config: ConfigDict, photographs: int) -> str:
     basis = "as timed in an earlier run" if is_timed else "roughly"
     design = f"{config.folds} folds" if config.folds else f"{config.protocol} protocol"
     epochs, steps = config.train.epochs, config.train.epoch_steps
-    length = f"{epochs * steps} steps" if steps else f"{epochs} epochs"
+    length = f"{epochs * steps} steps" if steps else counted(epochs, "epoch")
     models = (plan["mode"] == "retrain").sum()
     controls = f" {len(plan) - models} small controls." if config.controls else ""
     return (
-        f"{models} models: {config.model.name} at {config.image_size} px, "
+        f"{counted(models, 'model')}: {config.model.name} at {config.image_size} px, "
         f"{design}, {length} on {photographs} photographs.{controls}\n"
         f"Cost on {machine.hardware()}, {basis}: {time}, "
         f"{plan.memory_gb.max():.2g} GB of memory for a model, {disk:.2g} GB of disk."

@@ -1,86 +1,91 @@
-"""The prediction stage: each member under its own mask, and the unmasked ones under every mask."""
+"""The command `predict`: a finished run's unmasked models score a folder of photographs."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import tqdm
-from jaxtyping import Float
+from ml_collections import ConfigDict
 
-from fundus_jax.data.cohort import Cohort
-from fundus_jax.data.records import fingerprint
-from fundus_jax.files import replacing
-from fundus_jax.study.crops import Crop, crops
-from fundus_jax.study.experiment import Experiment
+from fundus_jax.data import cohort, new_photographs, survey
+from fundus_jax.data.tables import write_table
+from fundus_jax.errors import InputError, first_few
+from fundus_jax.evaluation.results import Results
+from fundus_jax.report import summary
+from fundus_jax.report.transfer.tables import best_model
+from fundus_jax.study import progress, settings
+from fundus_jax.study.finished import FinishedMember, applied
 from fundus_jax.study.folder import RunFolder
-from fundus_jax.study.members import Member, Trial
-from fundus_jax.training.ensemble import Ensemble
-from fundus_jax.training.loop import WEIGHTS_FILE
+from fundus_jax.study.members import Member, members
+from fundus_jax.views.policies import Crop
 
-SETTING = ["model", "task", "policy", "diameter", "seed", "mode"]
-CASE = ["dataset", "split", "image", "patient"]
+COLUMNS = ["image", "task", "prediction", "reason", "eye", *survey.DISC, "scale", "seen_in"]
 
 
-def prediction_rows(
-    experiment: Experiment, cohort: Cohort, trial: Trial, predictions: Float[np.ndarray, " photos"]
-) -> pd.DataFrame:
-    """As in predictions.csv."""
-    case = [*CASE, "stereo_half"] if experiment.config.data.stereo else CASE
-    rows = cohort.photos[case].assign(
-        **trial.columns(), label=cohort.photos[experiment.task], prediction=predictions
+def run(workdir: Path, photos: Path, output: Path, degrees: float | None) -> None:
+    folder = RunFolder(workdir)
+    config = folder.config()
+    _check_output(output)
+    files = new_photographs.files_in(photos)
+    files = files[[Path(path).absolute() != output.absolute() for path in files.path]]
+    models = {one.name: FinishedMember(folder, config, one.name) for one in _chosen(config, folder)}
+
+    rows = new_photographs.identified(files, workdir, config.data.stereo)
+    rows = new_photographs.framed(rows, next(iter(models.values())).framing(), degrees)
+    found, results = applied(
+        lambda batch: [model.predictions(batch) for model in models.values()],
+        new_photographs.examined(rows, settings.record_size(config)),
+        min(len(rows), config.train.batch_size),
     )
-    first = [*SETTING, *case, "label", "prediction"]
-    return rows[[*first, *rows.columns.drop(first)]]
-
-
-def predict_members(
-    experiment: Experiment, members: Sequence[Member], folder: RunFolder
-) -> list[pd.DataFrame]:
-    """Outputs are kept, so that none is computed twice."""
-    trials = []
-    for member in members:
-        is_occluded = member.crop == Crop() and member.mode == "retrain"
-        shown = crops(experiment.config) if is_occluded else [member.crop]
-        trials += [Trial(member, crop) for crop in shown]
+    is_scored = found.reason == ""
+    scores = pd.DataFrame(dict(zip(models, results, strict=False)), found.index[is_scored], models)
+    rows = rows.assign(**found.round(cohort.DIGITS), scale=rows.scale.where(is_scored, ""))
     tables = []
-    for cohort in experiment.held_out:
-        # The run's own data cannot change, but an external set can.
-        test_set = "" if cohort is experiment.held_out[0] else fingerprint(cohort.photos)
-        files = {
-            trial: folder.model(trial.member.name) / "outputs" / test_set / f"{trial.crop.name}.npy"
-            for trial in trials
-        }
-        if pending := {trial: file for trial, file in files.items() if not file.exists()}:
-            _run(experiment, pending, cohort, folder)
-        for trial, file in files.items():
-            views = experiment.scale.predictions(np.atleast_2d(np.load(file)))
-            tables.append(prediction_rows(experiment, cohort, trial, views.mean(axis=0)))
-    return tables
+    for task, names in itertools.groupby(models, lambda name: models[name].task):
+        own = scores[list(names)].astype(np.float64)
+        tables.append(rows.assign(task=task, prediction=own.mean(axis=1), **own))
+    table = pd.concat(tables).sort_index(kind="stable")
+    write_table(table[[*COLUMNS, *["stereo_half"] * config.data.stereo, *models]], output)
+
+    if not is_scored.any():
+        raise InputError(f"No photograph in {photos} could be scored; {output} gives the reasons.")
+    print(f"Scored {is_scored.sum()} of {len(rows)} photographs.", *_remarks(rows), sep="\n")
+    print(summary.closing([output], is_synthetic=not config.data.path))
 
 
-def _run(
-    experiment: Experiment, files: dict[Trial, Path], cohort: Cohort, folder: RunFolder
-) -> None:
-    batches = experiment.batches(cohort)
-    label = f"Predicting {experiment.task}"
-    with tqdm.tqdm(desc=label, total=len(files), unit=" settings", delay=1) as bar:
-        for side, group in experiment.groups(files):
-            learner, ensemble = experiment.learner(side), Ensemble(len(group))
-            weights = [
-                learner.network.load(folder.model(trial.member.name) / WEIGHTS_FILE)
-                for trial in group
-            ]
-            stacked = ensemble.stack(weights)
-            views = [
-                ensemble.predict(
-                    learner, (stacked, ensemble.stack(variants)), batches.in_order(), batches.count
-                )[0]
-                for variants in zip(
-                    *(experiment.test_variants(one.crop) for one in group), strict=True
-                )
-            ]
-            for trial, output in zip(group, np.stack(views, axis=1), strict=True):
-                with replacing(files[trial]) as scratch, scratch.open("wb") as file:
-                    np.save(file, output)
-            bar.update(len(group))
+def _check_output(output: Path) -> None:
+    """A slip of the hand must not cost a table of labels."""
+    if output.is_dir():
+        raise InputError(f"{output} is a folder. --output takes the name of a CSV file.")
+    if output.exists():
+        with output.open("rb") as file:
+            header = ",".join(COLUMNS).encode()
+            if not header.startswith(file.read(len(header))):
+                raise InputError(f"{output} is no earlier output of predict. Choose another name.")
+    output.parent.mkdir(parents=True, exist_ok=True)
+
+
+def _chosen(config: ConfigDict, folder: RunFolder) -> list[Member]:
+    """Every run of the unmasked setting, or every fold of the best network."""
+    wanted = [member for member in members(config) if member.crop == Crop()]
+    if len({member.family for member in wanted}) > 1 and config.folds:
+        best = best_model(Results(folder.path))
+        wanted = [member for member in wanted if member.family == best]
+    if (missing := progress.untrained(wanted, folder)) == wanted:
+        raise InputError(f"{folder.path} has no finished unmasked model. Run the study first.")
+    if missing:
+        print(f"Left out, for lack of weights: {first_few(member.name for member in missing)}.")
+    return [member for member in wanted if member not in missing]
+
+
+def _remarks(rows: pd.DataFrame) -> Iterator[str]:
+    for reason, count in rows.reason[rows.reason != ""].value_counts().head(5).items():
+        yield f"{count} not scored: {reason}."
+    if (rows.scale == "discs").any():
+        yield (
+            "The photographs do not share one scale with the run's, so their median disc set it. "
+            "If you know the camera's degrees, pass --field_of_view."
+        )
+    if seen := rows.seen_in.isin(["train", "validation"]).sum():
+        yield f"{seen} were used in training or validation, so their predictions are too good."

@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 from fundus_jax import shipped
 from fundus_jax.data.manifest import COLUMNS, LABELS
 from fundus_jax.errors import InputError
-from fundus_jax.study.crops import crops
+from fundus_jax.views.policies import crops
 
 TASKS = ("glaucoma", "vcdr")
 RESNETS = ("resnet50", "resnet18", "tiny")
@@ -53,6 +53,7 @@ def defaults() -> ConfigDict:
                 "plateau_factor": 0.75,
                 "plateau_epochs": 10,
                 "members_per_device": 0,
+                "devices_per_member": 0,
                 "checkpoint_seconds": 120.0,
             },
             "sweep": {
@@ -129,6 +130,7 @@ CHECKS: Mapping[str, Check] = {
     "train.plateau_factor": _between(0.01, 1),
     "train.plateau_epochs": _between(1, 10_000),
     "train.members_per_device": _between(0, 1000),
+    "train.devices_per_member": _between(0, 4096),
     "train.checkpoint_seconds": _between(0, math.inf),
     "sweep.onh": _DIAMETERS,
     "sweep.periphery": _DIAMETERS,
@@ -157,6 +159,15 @@ def from_words(
     config.update_from_flattened_dict(common or {})
     for word in chosen:
         config.update_from_flattened_dict(meanings[word])
+    return config
+
+
+def from_stored(stored: Mapping[str, Any]) -> ConfigDict:
+    """Settings that are newer than the run keep their defaults."""
+    config = defaults()
+    config.update_from_flattened_dict(
+        {key: tuple(one) if isinstance(one, list) else one for key, one in flatten(stored).items()}
+    )
     return config
 
 

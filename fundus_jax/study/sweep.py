@@ -1,4 +1,4 @@
-"""The stages that follow `prepare`. Each returns the files that it wrote."""
+"""The stages of Hemelings' study that follow training. Each returns the files that it wrote."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,36 +13,36 @@ from fundus_jax.evaluation import comparisons, metrics, sectors, visibility
 from fundus_jax.evaluation.results import Results
 from fundus_jax.files import save_arrays
 from fundus_jax.report import summary
+from fundus_jax.study import progress
 from fundus_jax.study.controls import OutlineExperiment, baseline_predictions
 from fundus_jax.study.examples import example_crops
-from fundus_jax.study.experiment import Experiment, starting_weights
+from fundus_jax.study.experiment import Experiment
 from fundus_jax.study.explain import explain_members
 from fundus_jax.study.folder import RunFolder
-from fundus_jax.study.members import Member, members, outline_controls
-from fundus_jax.study.predict import predict_members
-from fundus_jax.study.train import train_members
-from fundus_jax.training.loop import is_trained
+from fundus_jax.study.held_out import predict_members
+from fundus_jax.study.members import Member, outline_controls
 
 
 class Sweep:
-    def __init__(self, config: ConfigDict, folder: RunFolder):
-        self._config, self._folder = config, folder
-        if self._untrained(members(config)):
-            self._weights = starting_weights(config.model)
+    def __init__(
+        self,
+        config: ConfigDict,
+        folder: RunFolder,
+        cohorts: Sequence[Cohort],
+        members: Sequence[Member],
+    ):
+        """`members` are those that enter the results."""
+        self._config, self._folder, self._cohorts, self._members = config, folder, cohorts, members
+        tasks = dict.fromkeys(member.task for member in members)
+        self._experiments = [Experiment(config, cohorts, task) for task in tasks]
+        self._outlines = {task: OutlineExperiment(config, cohorts, task) for task in tasks}
 
-    def train(self, cohorts: Sequence[Cohort]) -> list[Path]:
-        config = self._config
-        self._cohorts = cohorts
-        self._experiments = [Experiment(config, cohorts, task) for task in config.tasks]
-        self._outlines = {task: OutlineExperiment(config, cohorts, task) for task in config.tasks}
-        for experiment in self._experiments:
-            task = experiment.task
-            if untrained := self._untrained(_of(task, members(config))):
-                train_members(dict.fromkeys(untrained, experiment), self._weights, self._folder)
-            if untrained := self._untrained(_of(task, outline_controls(config))):
-                print(f"Training {len(untrained)} {task} controls on the masks' outlines.")
-                self._outlines[task].train(untrained, self._folder)
-        return [self._folder / "models"]
+    def train_controls(self) -> None:
+        for task, outlines in self._outlines.items():
+            controls = _of(task, outline_controls(self._config))
+            if progress.pending(controls, self._folder):
+                print(f"Training {len(controls)} {task} controls on the masks' outlines.")
+                outlines.train(controls, self._folder)
 
     def evaluate(self) -> list[Path]:
         config, folder = self._config, self._folder
@@ -70,14 +70,11 @@ class Sweep:
         examples = example_crops(self._config, self._cohorts[0])
         return page.write_report(Results(self._folder.path), examples)
 
-    def _untrained(self, chosen: Sequence[Member]) -> list[Member]:
-        return [member for member in chosen if not is_trained(self._folder.model(member.name))]
-
     def _predictions(self) -> pd.DataFrame:
         config, tables = self._config, []
         for experiment in self._experiments:
             task = experiment.task
-            tables += predict_members(experiment, _of(task, members(config)), self._folder)
+            tables += predict_members(experiment, _of(task, self._members), self._folder)
             if controls := _of(task, outline_controls(config)):
                 tables += predict_members(self._outlines[task], controls, self._folder)
                 tables += baseline_predictions(experiment, self._cohorts)
@@ -88,7 +85,7 @@ class Sweep:
         maps: dict[str, np.ndarray] = {}
         tables = []
         for experiment in self._experiments if self._config.saliency else ():
-            chosen = _of(experiment.task, members(self._config))
+            chosen = _of(experiment.task, self._members)
             drawn, shares = explain_members(experiment, chosen, self._folder)
             maps |= drawn
             tables += shares

@@ -1,90 +1,121 @@
-"""The training stage: every member that is not finished, group by group."""
+"""The training stage: every member that has not ended, group by group."""
 
 import collections
 import contextlib
 import dataclasses
 import functools
+import itertools
 import json
-import math
+import sys
 import time
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
+import jax
 import numpy as np
 import tqdm
 from ml_collections import ConfigDict
 
-from fundus_jax import process
-from fundus_jax.models.network import Weights
+from fundus_jax import hosts, process
+from fundus_jax.data.cohort import Cohort
 from fundus_jax.study import cost, plan
-from fundus_jax.study.experiment import Experiment
+from fundus_jax.study.experiment import Experiment, experiments, layout_for
 from fundus_jax.study.folder import RunFolder
 from fundus_jax.study.members import Member
-from fundus_jax.study.settings import dataset_name
-from fundus_jax.training import checkpoints, loop
+from fundus_jax.study.settings import dataset_name, record_size
+from fundus_jax.study.weights import Start, Starts
+from fundus_jax.training import loop, outcome
 from fundus_jax.training.step import Plateau
 
 BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left{postfix}"
 
 
+def check_room(config: ConfigDict, members: Sequence[Member]) -> None:
+    """Refuses what these devices cannot train."""
+    for own in {member.family: member.settings(config) for member in members}.values():
+        cost.check_memory(own)
+        layout_for(own, own.image_size, jax.devices()).group_size()
+
+
 def train_members(
-    experiments: Mapping[Member, Experiment], weights: Callable[[int], Weights], folder: RunFolder
+    config: ConfigDict,
+    cohort: Cohort,
+    done: Mapping[Member, int],
+    starts: Starts,
+    folder: RunFolder,
 ) -> None:
-    """The members are of one task and one network."""
+    """`done` gives the steps that each has behind it. Every host calls this alike."""
+    experiment_of = experiments(config, [cohort])
+    for family, members in itertools.groupby(done, lambda member: member.family):
+        chosen = {member: experiment_of(member) for member in members}
+        _train_family(chosen, done, starts.pop(family), folder)
+
+
+def _train_family(
+    experiments: Mapping[Member, Experiment],
+    done: Mapping[Member, int],
+    start: Start,
+    folder: RunFolder,
+) -> None:
     members, first = list(experiments), next(iter(experiments.values()))
     config, train = first.config, first.config.train
     plateau = Plateau(train.plateau_factor, train.plateau_epochs)
     schedule = loop.Schedule(train.epochs, train.learning_rate, plateau, train.checkpoint_seconds)
     steps = {
-        member: train.epochs
-        * (train.epoch_steps or math.ceil(len(one.training.photos) / train.batch_size))
+        member: train.epochs * one.training_batches.steps_per_epoch
         for member, one in experiments.items()
     }
-    done = {member: checkpoints.saved_step(folder.model(member.name)) for member in members}
-    for member, step in done.items():
-        if step:
-            print(f"Resuming {member.name} at step {step} of {steps[member]}.")
+    for member in filter(done.get, members):
+        print(f"Resuming {member.name} at step {done[member]} of {steps[member]}.")
 
-    @functools.lru_cache(1)
+    @functools.lru_cache(1)  # the crops of one seed follow each other, and share their batches
     def course(experiment: Experiment, seed: int) -> loop.Course:
-        return experiment.course(weights(seed), seed)
-
-    def kin(member: Member) -> Hashable:
-        """Crops of one seed share their batches. Folds cannot, and need only run in step."""
-        return steps[member], done[member], None if config.folds else member.seed
+        return experiment.course(start(seed), seed)
 
     def trainee(member: Member) -> loop.Trainee:
-        inputs = {
-            "model": config.model.name,
-            "image_size": config.image_size,
-            "protocol": config.protocol,
-        }
         experiment = experiments[member]
-        outputs = dataclasses.asdict(experiment.scale)
-        notes = {
-            "member": json.dumps({**member.columns(), "dataset": dataset_name(config)}),
-            "preprocessing": json.dumps(inputs | outputs),
-        }
         fed = course(experiment, member.random_seed(config.seed))
-        return loop.Trainee(folder.model(member.name), fed, experiment.variant(member.crop), notes)
+        variant, notes = experiment.variant(member.crop), _notes(member, experiment)
+        return loop.Trainee(folder.model(member.name), fed, variant, notes)
 
     # The bar counts arithmetic, as a step on a small window is far quicker than one on a frame.
-    work = {
-        member: round(cost.step_work(config, plan.window(config, member.crop)))
-        for member in members
-    }
-    total = sum((steps[member] - done[member]) * work[member] for member in members)
+    work = {member: round(plan.step_work(config, member)) for member in members}
     with tqdm.tqdm(
-        desc=f"Training {len(members)} {first.task} models",
-        total=total,
+        desc=f"Training {len(members)} of the {members[0].family} models",
+        total=sum((steps[member] - done[member]) * work[member] for member in members),
         bar_format=BAR,
         smoothing=0,
-        mininterval=1,
+        mininterval=1 if sys.stderr.isatty() else 10,  # a job's log keeps every line
+        disable=not hosts.is_leader(),
     ) as bar:
-        for side, group in first.groups(members, shared=kin):
+        groups = first.groups(members, lambda one: (steps[one], done[one]), jax.devices())
+        for side, group, ensemble in groups:
+            learner, trainees = first.learner(side), list(map(trainee, group))
             with _watching(config, group, side, work[group[0]], bar) as on_step:
-                loop.train_group(first.learner(side), list(map(trainee, group)), schedule, on_step)
+                loop.train_group(learner, trainees, schedule, on_step, done[group[0]], ensemble)
+            for member in group:
+                if reason := outcome.failure(folder.model(member.name)):
+                    bar.write(f"{member.name} failed: {reason}.")
             if cost.member_bytes(config, side) > 1e9:  # a small model would only lose time
                 process.release_memory()
+
+
+def _notes(member: Member, experiment: Experiment) -> dict[str, str]:
+    """All that it takes to show the finished weights a photograph, and to read their output."""
+    config = experiment.config
+    framing = experiment.framing._asdict()
+    preprocessing = {
+        "model": config.model.name,
+        "image_size": config.image_size,
+        "protocol": config.protocol,
+        "record_size": record_size(config),
+        "input_size": plan.window(config, member.crop),
+        "framing": {name: value for name, value in framing.items() if not np.isnan(value)},
+        **dataclasses.asdict(experiment.scale),
+    }
+    return {
+        "member": json.dumps({**member.columns(), "dataset": dataset_name(config)}),
+        "preprocessing": json.dumps(preprocessing),
+    }
 
 
 @contextlib.contextmanager
@@ -103,5 +134,5 @@ def _watching(
         yield on_step
     finally:
         # The median leaves out the steps that waited for validation or a checkpoint.
-        if len(moments) > 3:
+        if len(moments) > 3 and jax.process_count() == 1:  # a plan is for one host
             cost.remember(config, side, float(np.median(np.diff(moments))) / len(group))

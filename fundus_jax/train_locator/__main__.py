@@ -19,7 +19,7 @@ from fundus_jax.anatomy import locator
 from fundus_jax.data.batches import Batches
 from fundus_jax.models.network import Weights, save_weights
 from fundus_jax.train_locator.examples import Eye, drawn_eyes, load_set, squares
-from fundus_jax.training import checkpoints, loop, losses
+from fundus_jax.training import checkpoints, loop, losses, outcome
 from fundus_jax.training.step import Learner, Plateau
 from fundus_jax.views.disc import disc_view
 
@@ -57,7 +57,7 @@ def train(
     folder: Path,
 ) -> Path:
     """One round, whose learning rate falls from the first of `rates` to the second."""
-    if not loop.is_trained(folder):
+    if not outcome.is_trained(folder):
         # Every fifteenth photograph chooses the best epoch.
         validation = batches({name: eyes[::15] for name, eyes in sets.items()}, 256)
         rest = {
@@ -66,9 +66,8 @@ def train(
         }
         training = batches(rest, EPOCH)
         decay = Plateau((rates[1] / rates[0]) ** (1 / epochs), patience=0)
-        with tqdm.tqdm(
-            total=epochs * training.steps_per_epoch, initial=checkpoints.saved_step(folder)
-        ) as bar:
+        (done,) = checkpoints.resume_steps([folder])
+        with tqdm.tqdm(total=epochs * training.steps_per_epoch, initial=done) as bar:
             loop.train_group(
                 Learner(locator.locator_network(), disc_view, losses.disc_and_side),
                 [
@@ -78,8 +77,9 @@ def train(
                 ],
                 loop.Schedule(epochs, rates[0], decay, checkpoint_seconds=120),
                 lambda _: bar.update(),
+                done,
             )
-    return folder / loop.WEIGHTS_FILE
+    return folder / outcome.WEIGHTS_FILE
 
 
 def model_labelled(eyes: Sequence[Eye], teacher: locator.Locator) -> list[Eye]:

@@ -1,44 +1,151 @@
-"""One member's unfinished training on disk. Orbax is used nowhere else."""
+"""Unfinished training on disk: each member's last two states. Orbax is used nowhere else."""
 
+import json
 import shutil
+import time
+import zlib
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
+from fundus_jax.errors import InputError
+from fundus_jax.files import flush
 from fundus_jax.training.step import State
 
-
-def _directory(folder: Path) -> Path:
-    return folder.absolute() / "checkpoints"  # Orbax takes absolute paths only
+STATE, SEAL = "default", "seal.json"
 
 
-def _manager(folder: Path) -> ocp.CheckpointManager:
-    options = ocp.CheckpointManagerOptions(
-        max_to_keep=1, enable_async_checkpointing=False, cleanup_tmp_directories=True
-    )
-    return ocp.CheckpointManager(_directory(folder), options=options)
+class Saver:
+    """Writes a group's checkpoints while its training goes on: a ResNet-50's takes seconds."""
+
+    def __init__(self, seconds: float):
+        self._seconds, self._begun = seconds, time.monotonic()
+        self._thread = ThreadPoolExecutor(1)
+        self._writing: Future[None] = self._thread.submit(lambda: None)
+
+    def is_due(self) -> bool:
+        if self._writing.done():
+            self.wait()  # raises what the writing raised
+        return time.monotonic() - self._begun >= self._seconds
+
+    def begin(self, step: int, states: Mapping[Path, State]) -> None:
+        self.wait()
+        # Copies, as the next step overwrites the states.
+        folders, copies = list(states), jax.tree.map(np.array, list(states.values()))
+
+        def write() -> None:
+            for folder in folders:
+                save(folder, step, copies.pop(0), [member.name for member in folders])
+
+        self._begun, self._writing = time.monotonic(), self._thread.submit(write)
+
+    def wait(self) -> None:
+        self._writing.result()
+
+    def close(self) -> None:
+        self._thread.shutdown()
 
 
-def saved_step(folder: Path) -> int:
-    """The number of steps that the member has behind it; 0 if it has no checkpoint."""
-    if not _directory(folder).exists():
-        return 0
-    with _manager(folder) as manager:
-        return manager.latest_step() or 0
-
-
-def save(folder: Path, step: int, state: State) -> None:
-    with _manager(folder) as manager:
-        manager.save(step, args=ocp.args.StandardSave(jax.tree.map(np.asarray, state)))
+def save(folder: Path, step: int, state: State, group: Sequence[str]) -> None:
+    """`group` names the members that are saved at this step. A failure spoils no earlier state."""
+    previous = max(_steps(folder), default=0)
+    scratch = _home(folder) / "partial"
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir(parents=True)
+    try:
+        _orbax().save(scratch / STATE, jax.tree.map(np.asarray, state))
+        seal = {"checksums": _checksums(scratch), "group": list(group), "previous": previous}
+        (scratch / SEAL).write_text(json.dumps(seal))
+        for file in scratch.rglob("*"):
+            flush(file)
+        scratch.rename(_home(folder) / str(step))
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+    for old in set(_steps(folder)) - {previous, step}:
+        _discard(folder, old)
 
 
 def restore(folder: Path, step: int, like: State) -> State:
     """Restores to the host, so the devices need not be those that saved."""
-    with _manager(folder) as manager:
-        return manager.restore(step, args=ocp.args.StandardRestore(jax.tree.map(np.asarray, like)))
+    target = ocp.args.StandardRestore(jax.tree.map(np.asarray, like))
+    return _orbax().restore(_home(folder) / str(step) / STATE, args=target)
 
 
 def remove(folder: Path) -> None:
-    shutil.rmtree(_directory(folder), ignore_errors=True)
+    shutil.rmtree(_home(folder), ignore_errors=True)
+
+
+def resume_steps(folders: Sequence[Path]) -> list[int]:
+    """The step that each member goes on from, or 0. It discards checkpoints beyond that."""
+    newest = {folder.name: _newest_sound(folder) for folder in folders}
+    steps = []
+    for folder in folders:
+        step, seal = newest[folder.name]
+        # A group that was killed as it saved goes back together: apart, it would round otherwise.
+        if any(newest[name][0] == seal["previous"] for name in seal["group"] if name in newest):
+            _discard(folder, step)
+            step, _ = _newest_sound(folder)
+        steps.append(step)
+    return steps
+
+
+def _newest_sound(folder: Path) -> tuple[int, dict[str, Any]]:
+    """Its step and its seal. Damaged checkpoints are set aside, and not deleted."""
+    steps, damaged = _steps(folder), []
+    while steps and (seal := _verified_seal(_home(folder) / str(steps[-1]))) is None:
+        damaged.append(steps.pop())
+    if len(damaged) > 1 and not steps:  # more likely the file system's fault, which may pass
+        raise InputError(
+            f"No checkpoint in {_home(folder)} can be read. "
+            "Delete that folder to train this model from the start."
+        )
+    step = max(steps, default=0)
+    for lost in damaged:
+        print(f"{folder.name}'s checkpoint at step {lost} is damaged, so it goes back to {step}.")
+        shutil.rmtree(aside := _home(folder) / "damaged", ignore_errors=True)
+        (_home(folder) / str(lost)).rename(aside)
+    return step, seal if steps and seal else {"group": []}
+
+
+def _verified_seal(checkpoint: Path) -> dict[str, Any] | None:
+    try:
+        if not (checkpoint / SEAL).exists():  # an earlier release's, which only reading can check
+            _orbax().restore(checkpoint / STATE)
+            return {}
+        seal = json.loads((checkpoint / SEAL).read_text())
+        return seal if seal["checksums"] == _checksums(checkpoint) else None
+    except (OSError, ValueError, KeyError):
+        return None
+
+
+def _checksums(checkpoint: Path) -> dict[str, int]:
+    """Orbax would restore most flipped bits without a word."""
+    files = filter(Path.is_file, (checkpoint / STATE).rglob("*"))
+    return {str(file.relative_to(checkpoint)): zlib.crc32(file.read_bytes()) for file in files}
+
+
+def _discard(folder: Path, step: int) -> None:
+    # Renamed first, so that a kill leaves no half of a checkpoint under a step's name.
+    shutil.rmtree(scratch := _home(folder) / "partial", ignore_errors=True)
+    shutil.rmtree((_home(folder) / str(step)).rename(scratch))
+
+
+def _steps(folder: Path) -> list[int]:
+    return sorted(int(path.name) for path in _home(folder).glob("*") if path.name.isdigit())
+
+
+def _home(folder: Path) -> Path:
+    return folder.absolute() / "checkpoints"  # Orbax takes absolute paths only
+
+
+def _orbax() -> ocp.Checkpointer:
+    """Each host reads for itself, and the leader writes alone, so Orbax must wait for no other."""
+    host = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
+    handler = ocp.StandardCheckpointHandler(multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)

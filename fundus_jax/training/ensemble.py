@@ -1,9 +1,9 @@
-"""Running one model's step for a group of members. This module alone knows about devices."""
+"""Running one model's step for a group of members, on a mesh with a member and a data axis."""
 
 import functools
 import math
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,51 +12,93 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from jaxtyping import Array, Float, PyTree
 
+from fundus_jax import hosts
 from fundus_jax.models.layers import operations
+from fundus_jax.models.split_batch import AXIS as DATA
 from fundus_jax.training.step import Batch, Learner, State, predict_step, train_step
 
 MEMBER = "member"
-
-
-def group_size(member_bytes: float, members_per_device: int = 0) -> int:
-    """How many members train at once: as many as fit, unless `members_per_device` says."""
-    devices = jax.local_devices()
-    if not members_per_device:
-        if devices[0].platform == "cpu":
-            members_per_device = 1  # one member keeps all cores busy, and vmap slows its products
-        else:
-            usable = 0.8 * devices[0].memory_stats()["bytes_limit"]
-            members_per_device = max(1, int(usable / member_bytes))
-    return members_per_device * len(devices)
+Item = TypeVar("Item")
 
 
 class Ensemble:
     """Members stacked along a leading axis, which is spread over the devices.
 
-    A lone member gets no such axis: on a CPU it would cost a copy of all its state at every step.
+    Each member's batch is split over `parts` devices, which all hold its state. A lone member on
+    one device gets no leading axis: on a CPU it would cost a copy of all its state at every step.
     """
 
-    def __init__(self, members: int):
+    def __init__(self, members: int, parts: int = 1, devices: Sequence[jax.Device] = ()):
+        """Without `devices`, it uses this host's."""
+        devices = devices or jax.local_devices()
         self.members = members
-        per_device = math.ceil(members / jax.local_device_count())
-        devices = jax.local_devices()[: math.ceil(members / per_device)]
-        self._slots = per_device * len(devices)
-        self._mesh = Mesh(np.array(devices), (MEMBER,)) if members > 1 else None
+        self._spans_hosts = len(devices) > jax.local_device_count()
+        rows = len(devices) // parts
+        per_row = math.ceil(members / rows)
+        if not self._spans_hosts:  # else every host must take part
+            rows = math.ceil(members / per_row)
+        # Spare slots repeat the last member, and their results are never read.
+        self._slots = np.minimum(np.arange(rows * per_row), members - 1)
+        grid = np.reshape(devices[: rows * parts], (rows, parts))
+        self._mesh = Mesh(grid, (MEMBER, DATA)) if members > 1 or grid.size > 1 else None
+        is_here = np.isin(grid, jax.local_devices()).any(axis=1)
+        self._here = sorted(set(self._slots[is_here.repeat(per_row)].tolist()))
 
-    def stack(self, trees: Sequence[PyTree]) -> PyTree:
-        """Spare slots repeat the last member, and their results are never read."""
-        if self._mesh is None:
+    def stack(
+        self,
+        items: Sequence[Item],
+        make: Callable[[Item], PyTree] = lambda tree: tree,
+        axes: tuple[str, ...] = (MEMBER,),
+    ) -> PyTree:
+        """Each member's tree is made of its item, on the hosts that hold that member."""
+        trees = [make(items[member]) for member in self._here]
+        if (mesh := self._mesh) is None:
             # Copies, because a step overwrites the state that it is given.
             return jax.device_put(jax.tree.map(np.array, trees[0]))
-        padded = [*trees, *[trees[-1]] * (self._slots - self.members)]
-        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *padded)
-        return jax.device_put(stacked, NamedSharding(self._mesh, P(MEMBER)))
+
+        def stacked(*leaves: Array) -> Array:
+            of = dict(zip(self._here, map(np.asarray, leaves), strict=True))
+
+            def block(place: Any) -> np.ndarray:
+                return np.stack([of[member][place[1:]] for member in self._slots[place[0]]])
+
+            shape = len(self._slots), *np.shape(leaves[0])
+            return jax.make_array_from_callback(shape, NamedSharding(mesh, P(*axes)), block)
+
+        return jax.tree.map(stacked, *trees)
 
     def unstack(self, tree: PyTree) -> list[PyTree]:
-        on_host = jax.device_get(tree)
+        """Every member's tree, on every host. All hosts must call it."""
         if self._mesh is None:
-            return [on_host]
+            return [jax.device_get(tree)]
+        if self._spans_hosts:  # array by array, so that no device holds all members at once
+            everywhere = jax.jit(_same, out_shardings=NamedSharding(self._mesh, P()))
+            tree = jax.tree.map(lambda leaf: np.array(everywhere(leaf)), tree)
+        on_host = jax.device_get(tree)
         return [jax.tree.map(lambda leaf, i=i: leaf[i], on_host) for i in range(self.members)]
+
+    def feed(
+        self, sources: Sequence[Item], stream: Callable[[Item], Iterable[Batch]]
+    ) -> Iterator[Batch]:
+        """Batches from each member's source. Unless all share one, they are stacked."""
+        if len(set(sources)) == 1:
+            yield from map(self._shared, stream(sources[0]))
+            return
+        needed = list(dict.fromkeys(sources[member] for member in self._here))
+        for batches in zip(*map(stream, needed), strict=True):
+            yield self.stack(sources, dict(zip(needed, batches, strict=True)).get, (MEMBER, DATA))
+
+    def _shared(self, batch: Batch) -> Batch:
+        if self._mesh is None:
+            return batch
+        split = NamedSharding(self._mesh, P(DATA))
+        return jax.tree.map(
+            lambda leaf: jax.make_array_from_callback(leaf.shape, split, leaf.__getitem__), batch
+        )
+
+    def poll(self, value: Item) -> list[Item]:
+        """Waits for each of the group's hosts, and returns their values."""
+        return hosts.gather(value) if self._spans_hosts else [value]
 
     def lift(
         self,
@@ -67,7 +109,7 @@ class Ensemble:
     ) -> Callable[..., Any]:
         """Turns `step(constants, member, batch, *shared)` into `lifted(members, batch, *shared)`.
 
-        With `own_batches`, the batch is stacked like the members.
+        With `own_batches`, the batch is stacked like the members. A step without one takes None.
         """
         return _lift(step, constants, self._mesh, donate, own_batches)
 
@@ -92,15 +134,21 @@ class Ensemble:
         return recycle
 
     def predict(
-        self, learner: Learner, members: PyTree, batches: Iterable[Batch], count: int
-    ) -> tuple[Float[np.ndarray, "members count ..."], Float[np.ndarray, "members count"]]:
-        """Outputs and losses for stacked (weights, variant) on the first `count` photographs."""
-        step = self.lift(predict_step, learner)
+        self,
+        learner: Learner,
+        members: PyTree,
+        batches: Iterable[Batch],
+        own_batches: bool = False,
+    ) -> tuple[Float[np.ndarray, "members rows ..."], Float[np.ndarray, "members rows"]]:
+        """Outputs and losses for stacked (weights, variant)."""
+        step = self.lift(predict_step, learner, own_batches=own_batches)
         results = [zip(*self.unstack(step(members, batch)), strict=True) for batch in batches]
-        outputs, losses = (
-            np.concatenate(part, axis=1)[:, :count] for part in zip(*results, strict=True)
-        )
+        outputs, losses = (np.concatenate(part, axis=1) for part in zip(*results, strict=True))
         return outputs, losses
+
+
+def _same(array: Array) -> Array:
+    return array
 
 
 _traced_once = jax.jit(train_step, static_argnums=0, inline=True)
@@ -136,7 +184,7 @@ def _lift(
                 (0, 0 if own_batches else None, None),
             ),
             mesh=mesh,
-            in_specs=(P(MEMBER), P(MEMBER) if own_batches else P(), P()),
+            in_specs=(P(MEMBER), P(MEMBER, DATA) if own_batches else P(DATA), P()),
             out_specs=P(MEMBER),
             check_vma=False,
         )(members, batch, shared)

@@ -1,34 +1,21 @@
-"""The epochs of one group: steps, validation, curves, checkpoints and the best weights."""
+"""The epochs of one group: steps, validation, checkpoints and the best weights."""
 
 import contextlib
 import dataclasses
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
-import tensorboardX
 from jaxtyping import PyTree
 
-from fundus_jax.errors import InputError
-from fundus_jax.models.network import Weights, save_weights
-from fundus_jax.training import checkpoints
+from fundus_jax import hosts, stopping
+from fundus_jax.errors import Stopped
+from fundus_jax.models.network import Weights
+from fundus_jax.training import checkpoints, outcome
 from fundus_jax.training.ensemble import Ensemble
-from fundus_jax.training.step import (
-    HISTORY,
-    Batch,
-    Learner,
-    Plateau,
-    State,
-    end_epoch,
-    initial_state,
-)
-
-WEIGHTS_FILE = "weights.safetensors"
+from fundus_jax.training.step import Batch, Learner, Plateau, State, end_epoch, initial_state
 
 
 class Batches(Protocol):
@@ -36,7 +23,9 @@ class Batches(Protocol):
     def count(self) -> int: ...
     @property
     def steps_per_epoch(self) -> int: ...
-    def in_order(self) -> Iterable[Batch]: ...
+    @property
+    def steps_per_pass(self) -> int: ...
+    def in_order(self, steps: int) -> Iterable[Batch]: ...
     def shuffled(self, seed: int, first_step: int, last_step: int) -> Iterable[Batch]: ...
 
 
@@ -45,7 +34,7 @@ class Schedule:
     epochs: int
     learning_rate: float
     plateau: Plateau
-    checkpoint_seconds: float
+    checkpoint_seconds: float | None  # None if seconds of training are not worth saving
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -66,20 +55,19 @@ class Trainee:
     notes: Mapping[str, str]  # stored with its weights
 
 
-def is_trained(folder: Path) -> bool:
-    return (folder / WEIGHTS_FILE).exists()
-
-
 def train_group(
     learner: Learner,
     trainees: Sequence[Trainee],
     schedule: Schedule,
     on_step: Callable[[float], object],
+    first_step: int = 0,
+    ensemble: Ensemble | None = None,
 ) -> None:
-    """Trains members that stand at the same step, and whose epochs are equally long."""
-    first_step = checkpoints.saved_step(trainees[0].folder)
-    ensemble, courses = Ensemble(len(trainees)), [trainee.course for trainee in trainees]
-    own_batches = len(set(courses)) > 1
+    """Trains members that have `first_step` steps behind them, and equally long epochs."""
+    group = ensemble or Ensemble(len(trainees))
+    courses = [trainee.course for trainee in trainees]
+    steps = courses[0].training.steps_per_epoch
+    last_step, saves = schedule.epochs * steps, schedule.checkpoint_seconds is not None
 
     def starting_state(trainee: Trainee) -> State:
         weights, seed = trainee.course.weights, trainee.course.seed
@@ -88,70 +76,58 @@ def train_group(
         )
         return checkpoints.restore(trainee.folder, first_step, state) if first_step else state
 
-    def stream(course: Course) -> Iterable[Batch]:
-        return course.training.shuffled(course.seed, first_step, schedule.epochs * steps)
+    def written(trees: Sequence[PyTree]) -> list[tuple[Trainee, PyTree]]:
+        """The leader writes for all hosts, and never over a finished member."""
+        pairs = zip(trainees, trees, strict=True) if hosts.is_leader() else ()
+        return [(one, tree) for one, tree in pairs if not outcome.has_ended(one.folder)]
 
-    state = ensemble.stack([starting_state(trainee) for trainee in trainees])
-    take_step = ensemble.stepper(learner, own_batches)
-    close_epoch = ensemble.lift(end_epoch, schedule.plateau, donate=True)
-    steps = courses[0].training.steps_per_epoch
-    batches = (
-        map(ensemble.stack, zip(*map(stream, courses), strict=True))
-        if own_batches
-        else stream(courses[0])
+    state = group.stack(trainees, starting_state)
+    take_step = group.stepper(learner, own_batches=len(set(courses)) > 1)
+    close_epoch = group.lift(end_epoch, schedule.plateau, donate=True)
+    batches = group.feed(
+        courses, lambda one: one.training.shuffled(one.seed, first_step, last_step)
     )
-    saved_at, previous_losses = time.monotonic(), jnp.zeros(1)
+    group.poll(None)  # a host that failed so far leaves no other waiting in a step
+    saver, previous_losses = checkpoints.Saver(schedule.checkpoint_seconds or 0), jnp.zeros(1)
 
-    with contextlib.ExitStack() as stack:
-        writers = [
-            stack.enter_context(
-                tensorboardX.SummaryWriter(str(trainee.folder), purge_step=first_step // steps + 1)
-            )
-            for trainee in trainees
-        ]
+    with stopping.postponed() as received_signal, contextlib.closing(saver):
         for step, batch in enumerate(batches, start=first_step + 1):
             state, losses = take_step(state, batch, step)
             # Waiting for the step before this one keeps the device busy and the queue short.
-            on_step(float(np.mean(jax.device_get(previous_losses))))
+            on_step(float(np.asarray(previous_losses.addressable_data(0)).flat[0]))
             previous_losses = losses
 
             if step % steps == 0:
-                epoch = step // steps - 1
-                found = _validate(learner, ensemble, (state.weights, state.variant), courses)
-                state = state._replace(validation_loss=ensemble.stack(found))
-                state = close_epoch(state, epoch, steps)
-                for writer, history in zip(writers, ensemble.unstack(state.history), strict=True):
-                    for name, value in zip(HISTORY, history[epoch], strict=True):
-                        writer.add_scalar(name, value, epoch + 1)
+                found = _validate(learner, group, state, [one.validation for one in courses])
+                state = state._replace(validation_loss=group.stack(found))
+                state = close_epoch(state, None, step // steps - 1, steps)
+                histories = [history[: step // steps] for history in group.unstack(state.history)]
+                for trainee, history in written(histories):
+                    outcome.write_curves(trainee.folder, history)
+                if all(map(outcome.diverged_in, histories)):
+                    break
 
-            if time.monotonic() - saved_at >= schedule.checkpoint_seconds:
-                for trainee, member_state in zip(trainees, ensemble.unstack(state), strict=True):
-                    checkpoints.save(trainee.folder, step, member_state)
-                saved_at = time.monotonic()
+            signal, is_due = max(group.poll((received_signal(), saver.is_due())))
+            # Killed as they write their weights, a group's members must have no steps left.
+            if saves and (signal or (is_due if step < last_step else len(trainees) > 1)):
+                saver.begin(step, {one.folder: own for one, own in written(group.unstack(state))})
+                group.poll(None)
+            if signal:
+                saver.wait()
+                raise Stopped(signal)
 
-    results = ensemble.unstack((state.best_weights, state.best_loss, state.history))
-    for trainee, (best_weights, best_loss, history) in zip(trainees, results, strict=True):
-        if not np.isfinite(best_loss):
-            raise InputError(
-                f"{trainee.folder.name} never had a finite validation loss. "
-                "Lower train.learning_rate, in another --workdir."
-            )
-        epochs = pd.RangeIndex(1, schedule.epochs + 1, name="epoch")
-        pd.DataFrame(history, epochs, HISTORY).to_csv(trainee.folder / "history.csv")
-        save_weights(best_weights, trainee.folder / WEIGHTS_FILE, trainee.notes)
-        checkpoints.remove(trainee.folder)
+        results = group.unstack((state.best_weights, state.history))
+        saver.wait()
+        for trainee, (best_weights, history) in written(results):
+            outcome.finish(trainee.folder, best_weights, history, trainee.notes)
+            checkpoints.remove(trainee.folder)
 
 
 def _validate(
-    learner: Learner, ensemble: Ensemble, members: PyTree, courses: Sequence[Course]
+    learner: Learner, group: Ensemble, state: State, sets: Sequence[Batches]
 ) -> list[np.floating]:
-    """Each member's mean loss."""
-    if len(set(courses)) > 1:  # their validation sets differ in size
-        alone = Ensemble(1)
-        return [
-            _validate(learner, alone, alone.stack([member]), [course])[0]
-            for member, course in zip(ensemble.unstack(members), courses, strict=True)
-        ]
-    validation = courses[0].validation
-    _, losses = ensemble.predict(learner, members, validation.in_order(), validation.count)
-    return list(losses.mean(axis=1))
+    """Each member's mean loss on its set. Those of folds differ in size."""
+    steps = max(one.steps_per_pass for one in sets)
+    batches = group.feed(sets, lambda one: one.in_order(steps))
+    _, losses = group.predict(learner, (state.weights, state.variant), batches, len(set(sets)) > 1)
+    return [own[: one.count].mean() for own, one in zip(losses, sets, strict=True)]

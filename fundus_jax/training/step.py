@@ -10,6 +10,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
+from fundus_jax.models import split_batch
 from fundus_jax.models.network import Network, Weights
 
 Batch = Mapping[str, Array]
@@ -74,7 +75,7 @@ def train_step(
     """Returns the new state, the loss, and the activations, whose memory a next step may reuse."""
     # A key made from the step's number lets a resumed run draw what an unbroken one would.
     key = jax.random.fold_in(jax.random.key(state.seed), step)
-    keys = jax.random.split(key, len(jax.tree.leaves(batch)[0]))
+    keys = split_batch.keys(key, len(jax.tree.leaves(batch)[0]))
     inputs, targets = jax.vmap(learner.view, (0, None, 0))(batch, state.variant, keys)
 
     def mean_loss(parameters: dict[str, Array]) -> tuple[Float[Array, ""], dict[str, Array]]:
@@ -84,6 +85,7 @@ def train_step(
 
     loss, backward, statistics = jax.vjp(mean_loss, state.weights.parameters, has_aux=True)
     (gradients,) = backward(jnp.ones_like(loss))
+    loss, gradients = split_batch.mean((loss, gradients))
     directions, moments = ADAM.update(gradients, state.moments)
     parameters = optax.tree.add_scale(state.weights.parameters, -state.learning_rate, directions)
     weights = Weights(parameters, statistics)
@@ -99,7 +101,7 @@ def predict_step(
     weights, variant = member
     inputs, targets = jax.vmap(lambda record: learner.view(record, variant, None))(batch)
     outputs, _ = learner.network.apply(weights, inputs, training=False)
-    return outputs, learner.loss(outputs, targets)
+    return split_batch.joined((outputs, learner.loss(outputs, targets)))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,7 +113,7 @@ class Plateau:
 
 
 def end_epoch(
-    plateau: Plateau, state: State, epoch: Int[Array, ""], steps: Int[Array, ""]
+    plateau: Plateau, state: State, _: None, epoch: Int[Array, ""], steps: Int[Array, ""]
 ) -> State:
     improved = state.validation_loss < state.best_loss
     stale_epochs = jnp.where(improved, 0, state.stale_epochs + 1)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax.lax import optimization_barrier as barrier
 
-from fundus_jax.models import plain
+from fundus_jax.models import plain, split_batch
 from fundus_jax.models.plain import Features, PerChannel
 
 Normalised = tuple[Features, PerChannel, PerChannel]
@@ -35,7 +35,8 @@ def _normalise_backward(epsilon: float, saved: Saved, gradients: Normalised) -> 
     count, spread = features.size // len(mean), jax.lax.rsqrt(variance + epsilon)
     to_bias = gradient.sum(axis=(0, 1, 2))
     to_scale = ((gradient * features).sum(axis=(0, 1, 2)) - mean * to_bias) * spread
-    gain, shift, slope = barrier((scale * spread, to_bias / count, to_scale * spread / count))
+    means = split_batch.mean((to_bias / count, to_scale * spread / count))
+    gain, shift, slope = barrier((scale * spread, *means))
     return barrier(gain * (gradient - shift - slope * (features - mean))), to_scale, to_bias
 
 

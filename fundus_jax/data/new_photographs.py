@@ -1,0 +1,102 @@
+"""Photographs that come without a table: how each is framed for a finished run's models."""
+
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fundus_jax.data import parallel, records, stereo, survey
+from fundus_jax.data.cohort import Cohort
+from fundus_jax.data.framing import Framing
+from fundus_jax.data.photographs import digest
+from fundus_jax.data.tables import write_table
+from fundus_jax.errors import InputError
+
+KNOWN_FILE = "framing.csv"
+TEXT, NUMBERS = ["eye", "seen_in"], [*survey.DISC, "field_of_view", "disc_share"]
+# In logarithms. One disc's size varies by about 0.1, and 30° and 45° cameras differ by 0.4.
+SAME_CAMERA = 0.25
+MOST_FILES = 10**6
+
+
+def write_known(cohorts: Sequence[Cohort], run: Path) -> None:
+    """Keeps what the table said of each file, so that it is always framed as in the study."""
+    tables = [
+        cohort.photos.assign(
+            disc_share=records.stored_disc_share(cohort.records),
+            # The models of the other folds were trained on it.
+            seen_in="train" if "fold" in cohort.photos else cohort.photos.split,
+        )
+        for cohort in cohorts
+    ]
+    known = pd.concat(tables).drop_duplicates("digest")
+    write_table(known[["digest", *TEXT, *NUMBERS]], run / KNOWN_FILE)
+
+
+def files_in(folder: Path) -> pd.DataFrame:
+    """`image` and `path` of every file, in subfolders too. Links to folders are followed once."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is no folder. --photos takes a folder of photographs.")
+    paths: list[str] = []
+    visited = {os.path.realpath(folder)}
+    for parent, folders, names in os.walk(folder, onerror=_refuse, followlinks=True):
+        places = {os.path.realpath(os.path.join(parent, name)): name for name in sorted(folders)}
+        folders[:] = [name for place, name in places.items() if place not in visited]
+        visited.update(places)
+        paths += [os.path.join(parent, name) for name in sorted(names)]
+        if len(paths) > MOST_FILES:
+            raise InputError(f"{folder} holds over {MOST_FILES:,} files. Give it in parts.")
+    if not paths:
+        raise InputError(f"There is no file in {folder}.")
+    images = [os.fsencode(os.path.relpath(path, folder)) for path in paths]
+    readable = [name.decode(errors="backslashreplace") for name in images]
+    return pd.DataFrame({"image": readable, "path": pd.Series(paths, dtype=object)})
+
+
+def _refuse(error: OSError) -> None:
+    raise error  # os.walk would pass over a folder that it cannot read
+
+
+def identified(files: pd.DataFrame, run: Path, has_stereo: bool = False) -> pd.DataFrame:
+    """Adds the columns that the survey takes. They are filled for files that the run knows."""
+    digests = parallel.on_all_cores(digest, files.path.tolist(), "Reading files")
+    rows = files.assign(digest=digests, reason="", mask_path="", stereo_half=0)
+    rows = rows.reset_index(drop=True)
+    rows = stereo.split_pairs(rows) if has_stereo else rows
+    if (run / KNOWN_FILE).exists():
+        known = pd.read_csv(run / KNOWN_FILE, dtype={"digest": str}, float_precision="round_trip")
+        rows = rows.merge(known, "left", "digest")
+    rows = rows.reindex(columns=rows.columns.union([*TEXT, *NUMBERS], sort=False))
+    return rows.assign(**{name: rows[name].astype(object).fillna("") for name in TEXT})
+
+
+def framed(rows: pd.DataFrame, trained_on: Framing, degrees: float | None) -> pd.DataFrame:
+    """Fills in the scale: as given, else the run's, unless the discs show another camera."""
+    if degrees is not None:
+        if not 5 <= degrees <= 200:
+            raise InputError(f"field_of_view must be from 5 to 200 degrees, and is {degrees}.")
+        return rows.assign(field_of_view=degrees, scale="given")
+    is_new = rows.seen_in == ""
+    measured = survey.median_disc_share(rows[is_new])
+    is_alike = abs(math.log(measured / trained_on.expected_disc_share)) < SAME_CAMERA
+    rows = rows.assign(scale="run")
+    rows.loc[is_new, ["field_of_view", "disc_share", "scale"]] = (
+        (*trained_on, "run") if is_alike else (math.nan, measured, "discs")
+    )
+    return rows
+
+
+def examined(
+    rows: pd.DataFrame, size: int
+) -> Iterator[tuple[dict[str, object], records.Record | None]]:
+    """Each row's survey and, unless that gives a reason, its record."""
+
+    def examine(row: Mapping[Any, Any]) -> tuple[dict[str, object], records.Record | None]:
+        found = survey.inspect(row)
+        record = records.make_record(found, row["field_of_view"], row["disc_share"], size)
+        return dict(zip(survey.COLUMNS, found.columns(), strict=True)), record
+
+    return parallel.in_order(examine, rows.to_dict("records"), "Scoring")

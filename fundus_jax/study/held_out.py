@@ -1,0 +1,90 @@
+"""Held-out predictions: each member under its own mask, and the unmasked ones under every mask."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import tqdm
+from jaxtyping import Float
+
+from fundus_jax.data.cohort import Cohort
+from fundus_jax.data.records import fingerprint
+from fundus_jax.files import replacing
+from fundus_jax.study.experiment import Experiment, Item
+from fundus_jax.study.folder import RunFolder
+from fundus_jax.study.members import Member, Trial
+from fundus_jax.training.ensemble import Ensemble
+from fundus_jax.training.outcome import WEIGHTS_FILE
+from fundus_jax.views.policies import Crop, crops
+
+SETTING = ["model", "task", "policy", "diameter", "seed", "mode"]
+CASE = ["dataset", "split", "image", "patient"]
+
+
+def prediction_rows(
+    experiment: Experiment, cohort: Cohort, trial: Trial, predictions: Float[np.ndarray, " photos"]
+) -> pd.DataFrame:
+    """As in predictions.csv."""
+    case = [*CASE, "stereo_half"] if experiment.config.data.stereo else CASE
+    rows = cohort.photos[case].assign(
+        **trial.columns(), label=cohort.photos[experiment.task], prediction=predictions
+    )
+    first = [*SETTING, *case, "label", "prediction"]
+    return rows[[*first, *rows.columns.drop(first)]]
+
+
+def predict_members(
+    experiment: Experiment, members: Sequence[Member], folder: RunFolder
+) -> list[pd.DataFrame]:
+    """Outputs are kept, so that none is computed twice."""
+    trials = []
+    for member in members:
+        is_occluded = member.crop == Crop() and member.mode == "retrain"
+        shown = crops(experiment.config) if is_occluded else [member.crop]
+        trials += [Trial(member, crop) for crop in shown]
+    tables = []
+    for cohort in experiment.held_out:
+        # The run's own data cannot change, but an external set can.
+        test_set = "" if cohort is experiment.held_out[0] else fingerprint(cohort.photos)
+        files = {
+            trial: folder.model(trial.member.name) / "outputs" / test_set / f"{trial.crop.name}.npy"
+            for trial in trials
+        }
+        _run(experiment, files, cohort, folder)
+        for trial, file in files.items():
+            views = experiment.scale.predictions(np.atleast_2d(np.load(file)))
+            tables.append(prediction_rows(experiment, cohort, trial, views.mean(axis=0)))
+    return tables
+
+
+def _run(
+    experiment: Experiment, files: dict[Trial, Path], cohort: Cohort, folder: RunFolder
+) -> None:
+    for side, group, ensemble in unfinished_groups(
+        experiment, files, f"Predicting {experiment.task}"
+    ):
+        learner, batches = experiment.learner(side), experiment.batches(cohort)
+        weights = ensemble.stack(
+            [learner.network.load(folder.model(one.member.name) / WEIGHTS_FILE) for one in group]
+        )
+        views = [
+            ensemble.predict(learner, (weights, ensemble.stack(variants)), batches.in_order())[0]
+            for variants in zip(*(experiment.test_variants(one.crop) for one in group), strict=True)
+        ]
+        for trial, output in zip(group, np.stack(views, axis=1), strict=True):
+            if not files[trial].exists():
+                with replacing(files[trial]) as scratch, scratch.open("wb") as file:
+                    np.save(file, output[:, : batches.count])
+
+
+def unfinished_groups(
+    experiment: Experiment, files: Mapping[Item, Path], label: str
+) -> Iterator[tuple[int, list[Item], Ensemble]]:
+    """Those that lack a file. They stay whole, so that a resumed run rounds as an unbroken one."""
+    groups = [
+        (side, group, ensemble)
+        for side, group, ensemble in experiment.groups(files)
+        if not all(files[item].exists() for item in group)
+    ]
+    yield from tqdm.tqdm(groups, label, unit=" groups", delay=1)

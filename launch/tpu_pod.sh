@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# The study on every host of a Cloud TPU pod, as one mesh. It has not been run on a TPU.
+#
+#   launch/tpu_pod.sh NAME ZONE --config=… --config.data.path=/mnt/… --workdir=/mnt/…
+#
+# Each host needs `pip install ".[tpu]"`, and the workdir on a shared file system such as Filestore.
+# After a pre-emption, create the pod again and repeat the command.
+set -euo pipefail
+if (($# < 3)); then
+  echo "Usage: $0 NAME ZONE FUNDUS-JAX FLAGS" >&2
+  exit 2
+fi
+exec gcloud compute tpus tpu-vm ssh "$1" --zone="$2" --worker=all \
+  --command="python3 -m fundus_jax.main --distributed $(printf '%q ' "${@:3}")"
