@@ -11,8 +11,8 @@ demo: $(INSTALLED)  ## 48 small models on the synthetic cohort
 test: $(INSTALLED)
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
 
-test-cluster: $(INSTALLED)  ## hosts on loopback, jobs, signals and a full disk
-	$(BIN)/python -m pytest -m cluster
+test-cluster: $(INSTALLED)  ## devices, hosts on loopback, jobs and faults
+	$(BIN)/python -m pytest -m cluster --numprocesses=2 --dist=loadfile
 
 test-install: $(INSTALLED)  ## a wheel and a git URL, each run from an empty folder
 	$(BIN)/python -m pytest -m install

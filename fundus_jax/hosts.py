@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,6 +22,8 @@ _rounds = itertools.count()
 def joined(coordinator: str, place: Share | None) -> Iterator[None]:
     """What is not given, JAX takes from SLURM, Open MPI or the TPU runtime."""
     global _client, _place
+    if coordinator and not re.fullmatch(r".+:\d{1,5}", coordinator):
+        raise InputError(f"--coordinator takes ADDRESS:PORT, and cannot be {coordinator!r}.")
     import jax
     from jax._src import distributed  # its key-value store has no public name
 

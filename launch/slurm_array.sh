@@ -3,7 +3,7 @@
 #
 #   launch/slurm_array.sh JOBS [SBATCH OPTIONS] -- --config=… --config.data.path=… --workdir=…
 #
-# For example: launch/slurm_array.sh 8 --gpus=1 --cpus-per-task=8 --mem=32G --time=4:00:00 -- …
+# For example: launch/slurm_array.sh 8 --partition=gpu --time=4:00:00 -- …
 set -euo pipefail
 umask 077  # the logs can name patients
 jobs=${1:-} options=()
@@ -15,7 +15,7 @@ fi
 shift
 script=$(dirname "$0")/slurm.sbatch
 
-fundus-jax fetch "$@"  # nodes may have no network; a mistyped setting also stops here
+python -m fundus_jax.main fetch "$@"  # nodes may have no network; a mistyped setting also stops here
 array=$(FUNDUS_JAX_JOBS=$jobs sbatch --parsable --array="1-$jobs" "${options[@]}" "$script" "$@")
 # afterany, so that a failed job still leads to a report, which says what is missing.
 report=$(sbatch --parsable --dependency="afterany:${array%%;*}" --job-name=fundus-jax-report \

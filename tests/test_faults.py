@@ -22,6 +22,8 @@ from fundus_jax.study.experiment import Experiment
 from fundus_jax.training import checkpoints, loop
 from fundus_jax.training.outcome import failure, is_trained
 
+pytestmark = pytest.mark.cluster
+
 EVERY_STEP = dataclasses.replace(SCHEDULE, checkpoint_seconds=0)
 
 
@@ -189,6 +191,7 @@ def test_the_papers_study_is_balanced_over_eight_jobs():
     ("words", "message"),
     [
         (["--job=0/4"], "from 1/N to N/N"),
+        (["--coordinator=node1"], "takes ADDRESS:PORT"),
         (["--job="], "from 1/N to N/N"),
         (["report", "--job=1/4"], "--job only trains"),
         (["train", "--finished_only"], "only evaluates or reports"),

@@ -12,6 +12,8 @@ from fundus_jax.training import loop
 from fundus_jax.training.ensemble import Ensemble, _forgetting
 from fundus_jax.training.step import initial_state, train_step
 
+pytestmark = pytest.mark.cluster
+
 
 def test_split_batches_train_as_whole_ones(tmp_path):
     def trainee(place, fold):

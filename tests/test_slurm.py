@@ -14,6 +14,7 @@ from conftest import flags
 
 LAUNCH = Path(__file__).parents[1] / "launch"
 STUDY = {"sweep.onh": "(20,40)", "train.epochs": 100, "train.checkpoint_seconds": 1000}
+ONE_CORE = ["--gpus-per-node=0", "--cpus-per-task=1", "--mem=1"]
 CONFIGURATION = """
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)
@@ -21,6 +22,7 @@ AuthType=auth/munge
 CredType=cred/munge
 AuthInfo=socket={home}/munge.socket,cred_expire=10
 SlurmUser=root
+GresTypes=gpu
 StateSaveLocation={home}
 SlurmdSpoolDir={home}
 SlurmctldPidFile={home}/slurmctld.pid
@@ -46,17 +48,13 @@ def slurm(tmp_path):
     (home / "slurm.conf").write_text(CONFIGURATION.format(home=home))
     (home / "key").write_bytes(os.urandom(64))
     (home / "key").chmod(0o600)
-    (command := home / "fundus-jax").write_text(
-        f'#!/bin/sh\nexec "{sys.executable}" -m fundus_jax.main "$@"\n'
-    )
-    command.chmod(0o700)
     environment = os.environ | {
         "SLURM_CONF": str(home / "slurm.conf"),
-        "PATH": f"{home}:{os.environ['PATH']}",
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
         "PYTHONPATH": str(LAUNCH.parent),
     }
     namespace = f"fundus-jax-{os.getpid()}"
-    inside = ["ip", "netns", "exec", namespace]
+    inside = ["nsenter", f"--net=/run/netns/{namespace}"]
 
     def run(*words):
         return subprocess.check_output([*inside, *words], env=environment, cwd=tmp_path, text=True)
@@ -65,6 +63,7 @@ def slurm(tmp_path):
     daemons = []
     try:
         run("ip", "link", "set", "lo", "up")
+        run("ip", "address", "add", "127.0.0.2/8", "dev", "lo")  # else getaddrinfo finds no IPv4
         files = {
             "socket": "munge.socket",
             "key-file": "key",
@@ -104,7 +103,9 @@ def logs(folder):
 @pytest.mark.slow
 def test_an_array_survives_its_time_limit_and_a_requeue(slurm, launch, cohort_file, tmp_path):
     workdir = tmp_path / "a run; of $mine"
-    submitted = slurm(LAUNCH / "slurm_array.sh", "2", "--", *flags(cohort_file, workdir, STUDY))
+    submitted = slurm(
+        LAUNCH / "slurm_array.sh", "2", *ONE_CORE, "--", *flags(cohort_file, workdir, STUDY)
+    )
     array = re.search(r"array (\d+)", submitted)[1]
     until(lambda: any(workdir.glob("models/glaucoma-none-seed0/events*")))
     slurm("scancel", "--batch", "--signal=USR1", f"{array}_1")  # as before the time limit
@@ -123,7 +124,15 @@ def test_an_array_survives_its_time_limit_and_a_requeue(slurm, launch, cohort_fi
 @pytest.mark.slow
 def test_two_tasks_of_one_job_form_a_mesh(slurm, cohort_file, tmp_path):
     study = flags(cohort_file, tmp_path / "run")
-    slurm("sbatch", "--wait", "--ntasks=2", "--ntasks-per-node=2", LAUNCH / "slurm.sbatch", *study)
+    slurm(
+        "sbatch",
+        "--wait",
+        *ONE_CORE,
+        "--ntasks=2",
+        "--ntasks-per-node=2",
+        LAUNCH / "slurm.sbatch",
+        *study,
+    )
     assert logs(tmp_path).count("Output:") == 1 and (tmp_path / "run/report.html").exists()
 
 

@@ -90,8 +90,10 @@ def test_a_second_run_trains_only_what_is_new_and_refuses_what_changed(study, ro
     before = {file: file.read_bytes() for file in workdir.glob("*.*")}
     with pytest.raises(InputError, match=r"train\.epochs was 2 and is now 3"):
         study(rows, settings={"train.epochs": 3})
-    with pytest.raises(InputError, match="the data changed"):
+    with pytest.raises(InputError, match=r"data changed \(glaucoma differs: \S+00_right.jpg, "):
         study(rows.assign(glaucoma=rows.glaucoma[::-1].to_numpy()))
+    with pytest.raises(InputError, match=r"data changed \(rows removed: \S+00_right.jpg\)"):
+        study(rows[1:])
     assert before == {file: file.read_bytes() for file in workdir.glob("*.*")}
 
 

@@ -1,5 +1,7 @@
 """Christopher's study: folds, the ten views, occlusion maps, and one small run of it all."""
 
+from pathlib import Path
+
 import cv2
 import jax
 import numpy as np
@@ -155,6 +157,15 @@ def test_a_whole_small_study(rows, tmp_path):
     assert page.count("<img") == 4 and "no figures by diet" in page and "moderate-to-severe" in page
     assert "reaches 1.00 from the site" in page
     assert "&lt;b&gt;A minus =B" in page and "<b>A" not in page and "synthetic0" not in page
+    folder, output = Path(rows.image[0]).parent, tmp_path / "new.csv"
+    main.run(["", "predict", f"--workdir={run.path}", f"--photos={folder}", f"--output={output}"])
+    scores = pd.read_csv(output).set_index("image").rename(lambda name: str(folder / name))
+    np.testing.assert_allclose(scores.prediction[external.index], external.prediction, atol=2e-5)
+    assert scores[case.model][case.image] == pytest.approx(case.prediction, abs=2e-5)
+
+    (run.path / "models" / case.model / "weights.safetensors").unlink()
+    with pytest.raises(InputError, match="another fold of its network is missing"):
+        transfer(rows[:48], tmp_path, "--finished_only")
     with pytest.raises(InputError, match="folds was 2 and is now 3"):
         transfer(rows[:48], tmp_path, folds=3)
 

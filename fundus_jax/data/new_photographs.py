@@ -36,7 +36,7 @@ def write_known(cohorts: Sequence[Cohort], run: Path) -> None:
     write_table(known[["digest", *TEXT, *NUMBERS]], run / KNOWN_FILE)
 
 
-def files_in(folder: Path) -> pd.DataFrame:
+def files_in(folder: Path, besides: Path) -> pd.DataFrame:
     """`image` and `path` of every file, in subfolders too. Links to folders are followed once."""
     if not folder.is_dir():
         raise InputError(f"{folder} is no folder. --photos takes a folder of photographs.")
@@ -49,6 +49,7 @@ def files_in(folder: Path) -> pd.DataFrame:
         paths += [os.path.join(parent, name) for name in sorted(names)]
         if len(paths) > MOST_FILES:
             raise InputError(f"{folder} holds over {MOST_FILES:,} files. Give it in parts.")
+    paths = [path for path in paths if os.path.abspath(path) != os.path.abspath(besides)]
     if not paths:
         raise InputError(f"There is no file in {folder}.")
     images = [os.fsencode(os.path.relpath(path, folder)) for path in paths]
@@ -81,7 +82,8 @@ def framed(rows: pd.DataFrame, trained_on: Framing, degrees: float | None) -> pd
         return rows.assign(field_of_view=degrees, scale="given")
     is_new = rows.seen_in == ""
     measured = survey.median_disc_share(rows[is_new])
-    is_alike = abs(math.log(measured / trained_on.expected_disc_share)) < SAME_CAMERA
+    distance = abs(math.log(measured / trained_on.expected_disc_share))
+    is_alike = distance < SAME_CAMERA or math.isnan(measured)
     rows = rows.assign(scale="run")
     rows.loc[is_new, ["field_of_view", "disc_share", "scale"]] = (
         (*trained_on, "run") if is_alike else (math.nan, measured, "discs")

@@ -154,8 +154,8 @@ def digest(path: str) -> str:
 @contextlib.contextmanager
 def _opened(path: str) -> Iterator[io.BufferedReader]:
     try:
-        if stat.S_ISFIFO(os.stat(path).st_mode):  # opening it would wait for ever
-            raise PhotographError("unreadable: a pipe")
+        if not stat.S_ISREG(os.stat(path).st_mode):  # a pipe would be read for ever
+            raise PhotographError("unreadable: a folder, a pipe or a device")
         with open(path, "rb") as file:
             yield file
     except FileNotFoundError as error:

@@ -76,7 +76,7 @@ def prepare(config: ConfigDict, datasets: list[Dataset], folder: RunFolder) -> l
     ]
     cohorts = cohort.prepare(builders, config.tasks, config.folds, config.seed, folder.path)
     parts = cohort.FOLD_COLUMNS if config.folds else ["split"]
-    folder.claim(config, split=records.fingerprint(cohorts[0].photos, ["digest", *parts]))
+    folder.claim_split(config, records.fingerprint(cohorts[0].photos, ["digest", *parts]))
     if config.sweep.sector and any((one.photos.eye == "").any() for one in cohorts):
         raise InputError(
             "Sectors need each eye's side, which the records in this workdir lack. "

@@ -8,10 +8,12 @@ import os
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from ml_collections import ConfigDict
 
+from fundus_jax.data import changes
 from fundus_jax.data.cohort import Cohort
-from fundus_jax.data.records import RECORDS_FORMAT
+from fundus_jax.data.records import RECORDS_FORMAT, fingerprint
 from fundus_jax.errors import InputError
 from fundus_jax.evaluation.results import read_results
 from fundus_jax.files import replacing
@@ -32,11 +34,7 @@ FREE_SETTINGS = (
     "train.devices_per_member",
     "train.checkpoint_seconds",
 )
-FINGERPRINTS = {
-    "rows": "the data changed (its rows, labels or files)",
-    # Another release might split the same rows anew, and test on training photographs.
-    "split": "the photographs now fall into another split",
-}
+ROWS_FILE = "rows.csv"
 LIBRARIES = ("jax", "flax", "optax", "grain", "numpy", "scikit-learn")
 
 
@@ -80,39 +78,52 @@ class RunFolder:
         is_saved = any(any(self.path.glob(f"models/*/{pattern}")) for pattern in saved)
         return is_saved or locks.is_training(self.path)
 
-    def check(self, config: ConfigDict, **fingerprints: str) -> None:
-        """Refuses settings or data other than those that the folder is bound to."""
-        if (changes := self._changes(config, fingerprints)) and self.is_bound():
+    def check(self, config: ConfigDict) -> None:
+        """Refuses settings other than those that the folder is bound to."""
+        self._refuse(self._changed_settings(config))
+
+    def claim(self, config: ConfigDict, photos: pd.DataFrame) -> None:
+        """Checks the settings and the table's rows, and then records them."""
+        changed, rows = self._changed_settings(config), fingerprint(photos)
+        if self._fingerprints().get("rows", rows) != rows:
+            changed.append(f"the data changed ({changes.differences(photos, self / ROWS_FILE)})")
+        self._refuse(changed)
+        for failed in self.path.glob("models/*/failed.txt") if changed else ():
+            failed.unlink()  # it may not fail again
+        changes.remember(photos, self / ROWS_FILE)
+        self._record(config, rows=rows)
+
+    def claim_split(self, config: ConfigDict, split: str) -> None:
+        """Another release might split the same rows anew, and test on training photographs."""
+        if self._fingerprints().get("split") != split:
+            self._refuse(["the photographs now fall into another split"])
+        self._record(config, split=split)
+
+    def _refuse(self, changed: list[str]) -> None:
+        if changed and self.is_bound():
             raise InputError(
-                f"{self.path} holds models of another study: {'; '.join(changes)}. "
+                f"{self.path} holds models of another study: {'; '.join(changed)}. "
                 "Choose another --workdir."
             )
 
-    def _changes(self, config: ConfigDict, fingerprints: dict[str, str]) -> list[str]:
-        if not (stored := self.stored()):
+    def _changed_settings(self, config: ConfigDict) -> list[str]:
+        if not self.stored():
             return []
         old, new = (flatten(one.to_dict()) for one in (self.config(), config))
-        changes = [
+        return [
             f"{key} was {old[key]!r} and is now {new[key]!r}"
             for key in old
             if not key.startswith(FREE_SETTINGS) and old[key] != new[key]
         ]
-        return changes + [
-            FINGERPRINTS[name]
-            for name, value in fingerprints.items()
-            if stored["fingerprints"].get(name) != value
-        ]
 
-    def claim(self, config: ConfigDict, **fingerprints: str) -> None:
-        """Checks, then writes config.json."""
-        self.check(config, **fingerprints)
-        if self._changes(config, fingerprints):  # with other settings, they may not fail
-            for failed in self.path.glob("models/*/failed.txt"):
-                failed.unlink()
+    def _fingerprints(self) -> dict[str, str]:
+        return self.stored().get("fingerprints", {})
+
+    def _record(self, config: ConfigDict, **fingerprints: str) -> None:
         record = {
             "format_version": RUN_FORMAT,
             "synthetic": not config.data.path,
-            "fingerprints": self.stored().get("fingerprints", {}) | fingerprints,
+            "fingerprints": self._fingerprints() | fingerprints,
             "config": config.to_dict(),
             "versions": {name: importlib.metadata.version(name) for name in LIBRARIES},
         }

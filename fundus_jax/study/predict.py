@@ -27,8 +27,7 @@ def run(workdir: Path, photos: Path, output: Path, degrees: float | None) -> Non
     folder = RunFolder(workdir)
     config = folder.config()
     _check_output(output)
-    files = new_photographs.files_in(photos)
-    files = files[[Path(path).absolute() != output.absolute() for path in files.path]]
+    files = new_photographs.files_in(photos, besides=output)
     models = {one.name: FinishedMember(folder, config, one.name) for one in _chosen(config, folder)}
 
     rows = new_photographs.identified(files, workdir, config.data.stereo)

@@ -7,7 +7,6 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from fundus_jax import hosts
-from fundus_jax.data import records
 from fundus_jax.data.cohort import Cohort
 from fundus_jax.data.tables import write_table
 from fundus_jax.errors import InputError
@@ -53,7 +52,7 @@ def run(
     with contextlib.ExitStack() as held:
         lock = held.enter_context(locks.shared_files(workdir, waits=bool(job) or finished_only))
         if "prepare" in stages:
-            folder.claim(config, rows=records.fingerprint(data[0].photos))
+            folder.claim(config, data[0].photos)
         files = _plan(config, data, folder)
         if job:
             print(f"Job {job} has {len(own)} of the models.")
