@@ -15,17 +15,18 @@ from fundus_jax.training.step import initial_state, train_step
 pytestmark = pytest.mark.cluster
 
 
-def test_split_batches_train_as_whole_ones(tmp_path):
+@pytest.mark.parametrize("parts", [1, 2])
+def test_members_with_their_own_batches_equal_those_members_alone(tmp_path, parts):
     def trainee(place, fold):
         weights = LEARNER.network.random_weights(fold)
         course = loop.Course(weights, fold, batches(14, fold), batches(3 + 2 * fold, 9))
         return loop.Trainee(tmp_path / place / str(fold), course, MASKS["onh"], {})
 
-    folds = [trainee("split", fold) for fold in range(2)]
-    loop.train_group(LEARNER, folds, SCHEDULE, float, ensemble=Ensemble(2, parts=2))
-    for fold in range(2):
-        loop.train_group(LEARNER, [trainee("whole", fold)], SCHEDULE, float)
-        histories = (outcome(tmp_path / place / str(fold))[1] for place in ("split", "whole"))
+    folds = [trainee("group", fold) for fold in range(3)]
+    loop.train_group(LEARNER, folds, SCHEDULE, float, ensemble=Ensemble(3, parts))
+    for fold in range(3):
+        loop.train_group(LEARNER, [trainee("alone", fold)], SCHEDULE, float)
+        histories = (outcome(tmp_path / place / str(fold))[1] for place in ("group", "alone"))
         np.testing.assert_allclose(*histories, rtol=1e-3)
 
 

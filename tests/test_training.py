@@ -73,19 +73,6 @@ def test_a_member_in_a_group_equals_that_member_alone(tmp_path):
     assert abs(first - second).max() > 1e-3
 
 
-def test_members_with_their_own_batches_equal_those_members_alone(tmp_path):
-    def trainee(place, fold):
-        weights = LEARNER.network.random_weights(fold)
-        course = loop.Course(weights, fold, batches(14, fold), batches(3 + 2 * fold, 9))
-        return loop.Trainee(tmp_path / place / str(fold), course, Mask.of("none", 0), {})
-
-    loop.train_group(LEARNER, [trainee("group", fold) for fold in range(3)], SCHEDULE, float)
-    for fold in range(3):
-        loop.train_group(LEARNER, [trainee("alone", fold)], SCHEDULE, float)
-        histories = (outcome(tmp_path / place / str(fold))[1] for place in ("group", "alone"))
-        np.testing.assert_allclose(*histories, rtol=1e-3)
-
-
 def test_steps_equal_optax_adam():
     weights, batch = LEARNER.network.random_weights(0), next(iter(batches(4, 0).in_order()))
     learner = dataclasses.replace(

@@ -68,7 +68,7 @@ def identified(files: pd.DataFrame, run: Path, has_stereo: bool = False) -> pd.D
     rows = rows.reset_index(drop=True)
     rows = stereo.split_pairs(rows) if has_stereo else rows
     if (run / KNOWN_FILE).exists():
-        known = pd.read_csv(run / KNOWN_FILE, dtype={"digest": str}, float_precision="round_trip")
+        known = pd.read_csv(run / KNOWN_FILE, dtype=str).astype(dict.fromkeys(NUMBERS, float))
         rows = rows.merge(known, "left", "digest")
     rows = rows.reindex(columns=rows.columns.union([*TEXT, *NUMBERS], sort=False))
     return rows.assign(**{name: rows[name].astype(object).fillna("") for name in TEXT})

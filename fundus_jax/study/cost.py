@@ -57,7 +57,8 @@ def member_bytes(config: ConfigDict, side: int) -> float:
 
 def check_memory(config: ConfigDict) -> None:
     """Out of main memory, Linux ends a process without a word, so it is told beforehand."""
-    needed = max(1, config.train.members_per_device) * member_bytes(config, config.image_size)
+    group = max(1, config.train.members_per_device) * member_bytes(config, config.image_size)
+    needed = 1.15 * group + 0.9e9  # just under the peaks measured for both ResNets
     if not machine.accelerators() and needed > machine.memory():
         raise InputError(
             f"Training {config.model.name} needs over {needed / 1e9:.1f} GB of memory, and this "
