@@ -12,13 +12,13 @@ pytestmark = pytest.mark.slow
 STUDY = {
     "data.synthetic_patients": 30,
     "sweep.onh": "(20,40)",
-    "train.epochs": 12,
+    "train.epochs": 40,
     "train.checkpoint_seconds": 0.3,
     "controls": True,
     "saliency": True,
 }
 RESULTS = ("predictions.csv", "metrics.csv", "tables/sectors.csv")
-# Kills are spread evenly over the stages, and not over time, most of which is start-up. Each stage
+# Kills are spread over the stages, and not over time, most of which is start-up. Each stage
 # begins with the first of its files.
 STAGES = {
     "drawing": "synthetic/*/*.jpg",
@@ -28,13 +28,14 @@ STAGES = {
     "evaluate": "tables/missing.csv",
     "report": "tables/sectors.csv",
 }
+TARGETS = [*STAGES, "train", "train"]
 
 
 def stage_of(workdir):
     return [None, *(name for name, pattern in STAGES.items() if any(workdir.glob(pattern)))][-1]
 
 
-@pytest.mark.parametrize(("devices", "studies"), [(1, 20), (2, 6)])
+@pytest.mark.parametrize(("devices", "studies"), [(1, 20), (2, 8)])
 def test_a_killed_study_ends_as_an_unbroken_one(launch, tmp_path, devices, studies):
     def start(name):
         study = [one for one in flags("", tmp_path / name, STUDY) if "data.path" not in one]
@@ -49,7 +50,7 @@ def test_a_killed_study_ends_as_an_unbroken_one(launch, tmp_path, devices, studi
 
     moments = random.Random(devices)
     for number in range(studies):
-        stage, workdir = list(STAGES)[number % len(STAGES)], tmp_path / str(number)
+        stage, workdir = TARGETS[number % len(TARGETS)], tmp_path / str(number)
         process = start(workdir.name)
         while not any(workdir.glob(STAGES[stage])) and process.poll() is None:
             time.sleep(0.005)

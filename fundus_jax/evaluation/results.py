@@ -40,6 +40,12 @@ class Results:
     def photos(self) -> pd.DataFrame:
         return read_results(self.path / "photos.csv")
 
+    @property
+    def own_photos(self) -> pd.DataFrame:
+        """The kept rows of the study's own data."""
+        photos = self.photos
+        return photos[(photos.status == "kept") & (photos.dataset == photos.dataset.iloc[0])]
+
     @functools.cached_property
     def predictions(self) -> pd.DataFrame:
         return read_results(self.path / "predictions.csv")

@@ -31,8 +31,7 @@ def publish(
     for name, table in tables.items():
         write_table(table.reset_index(allow_duplicates=True), run.path / f"tables/{name}.csv")
     figures = {name: _save(draw, run.path / "figures" / name) for name, draw in drawings.items()}
-    photos = run.photos
-    own = photos[(photos.status == "kept") & (photos.dataset == photos.dataset.iloc[0])]
+    own = run.own_photos
     write_html(
         template,
         run.path / "report.html",

@@ -12,7 +12,6 @@ from jaxtyping import Float
 from ml_collections import ConfigDict
 
 from fundus_jax.data import records
-from fundus_jax.data.cohort import Cohort
 from fundus_jax.data.framing import Framing
 from fundus_jax.evaluation.saliency import saliency_maps
 from fundus_jax.models.network import read_notes
@@ -45,8 +44,7 @@ class FinishedMember:
         """That of the photographs that it was trained on."""
         if self._framing is not None:
             return Framing(**self._framing)
-        own: Cohort = self._folder.cohort()  # earlier releases did not note it in the weights
-        return own.framing()
+        return self._folder.cohort().framing()  # earlier releases did not note it in the weights
 
     def predictions(self, batch: Batch) -> Float[np.ndarray, " batch"]:
         step = Ensemble(1).lift(predict_step, Learner(*self._viewer, LOSSES[self.task]))

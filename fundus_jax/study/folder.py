@@ -15,7 +15,7 @@ from fundus_jax.data import changes
 from fundus_jax.data.cohort import Cohort
 from fundus_jax.data.records import RECORDS_FORMAT, fingerprint
 from fundus_jax.errors import InputError
-from fundus_jax.evaluation.results import read_results
+from fundus_jax.evaluation.results import Results
 from fundus_jax.files import replacing
 from fundus_jax.study import locks
 from fundus_jax.study.settings import flatten, from_stored
@@ -57,9 +57,7 @@ class RunFolder:
 
     def cohort(self) -> Cohort:
         """The study's own, as `prepare` left it."""
-        photos = read_results(self / "photos.csv")
-        kept = photos[(photos.status == "kept") & (photos.dataset == photos.dataset.iloc[0])]
-        return Cohort(kept.astype({"record": int}), self.records())
+        return Cohort(Results(self.path).own_photos.astype({"record": int}), self.records())
 
     def config(self) -> ConfigDict:
         if not (stored := self.stored()):

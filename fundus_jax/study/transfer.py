@@ -1,46 +1,29 @@
-"""The stages of Christopher's study that follow training. Each returns the files that it wrote."""
+"""The stages of Christopher's study that follow training."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
-from ml_collections import ConfigDict
 
 from fundus_jax.data import people
-from fundus_jax.data.cohort import Cohort
 from fundus_jax.data.tables import write_table
 from fundus_jax.evaluation import clinical, folds
 from fundus_jax.evaluation.results import Results
 from fundus_jax.files import save_arrays
 from fundus_jax.report import summary
 from fundus_jax.study import cases
+from fundus_jax.study.conclusion import Conclusion
 from fundus_jax.study.controls import baseline_predictions
 from fundus_jax.study.experiment import experiments
-from fundus_jax.study.folder import RunFolder
 from fundus_jax.study.held_out import predict_members
-from fundus_jax.study.members import Member
 
 
-class Transfer:
-    def __init__(
-        self,
-        config: ConfigDict,
-        folder: RunFolder,
-        cohorts: Sequence[Cohort],
-        members: Sequence[Member],
-    ):
-        """`members` are those that enter the results."""
-        self._config, self._folder, self._cohorts, self._members = config, folder, cohorts, members
-
-    def train_controls(self) -> None:
-        """It has only the baselines, which are fitted as they are evaluated."""
-
+class Transfer(Conclusion):
     def evaluate(self) -> list[Path]:
-        config, folder, own = self._config, self._folder, self._cohorts[0]
-        experiment_of = experiments(config, self._cohorts)
+        config, folder, own = self.config, self.folder, self.cohorts[0]
+        experiment_of = experiments(config, self.cohorts)
         tables = [
             table
-            for member in self._members
+            for member in self.members
             for table in predict_members(experiment_of(member), [member], folder)
         ]
         write_table(predictions := pd.concat(tables), folder / "predictions.csv")
@@ -53,7 +36,7 @@ class Transfer:
 
         best = results["selection"].model.iloc[0]
         self._best_cases = clinical.tested_rows(datasets[name]).query("model == @best")
-        chosen = [member for member in self._members if member.family == best]
+        chosen = [member for member in self.members if member.family == best]
         maps = cases.occlusion_maps(config, chosen, own, folder) if config.saliency else {}
         save_arrays(folder / "saliency.npz", maps)
         print(summary.architectures(Results(folder.path)))
@@ -62,16 +45,16 @@ class Transfer:
     def report(self) -> list[Path]:
         from fundus_jax.report.transfer import page  # Matplotlib is slow to import
 
-        config, own = self._config, self._cohorts[0]
+        config, own = self.config, self.cohorts[0]
         gallery = cases.gallery(config, self._best_cases, own) if config.report.photographs else []
         patients = own.photos[["patient", "eye", "glaucoma", "age", "sex"]].join(self._traits())
-        return page.write_report(Results(self._folder.path), patients, gallery)
+        return page.write_report(Results(self.folder.path), patients, gallery)
 
     def _controls(self) -> pd.DataFrame:
         """The baselines' AUCs, in the same folds. The edge of the field can enter a square."""
-        own, tables = self._cohorts[:1], []
-        for member in self._members[: self._config.folds]:
-            tables += baseline_predictions(experiments(self._config, own)(member), own)
+        own, tables = self.cohorts[:1], []
+        for member in self.members[: self.config.folds]:
+            tables += baseline_predictions(experiments(self.config, own)(member), own)
         if not tables:
             return pd.DataFrame(columns=["model", *clinical.FIGURE])
         rows = pd.concat(tables, ignore_index=True)
@@ -80,7 +63,7 @@ class Transfer:
 
     def _traits(self) -> pd.DataFrame:
         """For each photograph, the groups that `report.by` names, and any mean deviation."""
-        photos = self._cohorts[0].photos
+        photos = self.cohorts[0].photos
         traits = photos.filter(regex="^by ")
         loss = people.mean_deviations(photos.mean_deviation)
         return traits.assign(mean_deviation=loss) if loss.count() else traits
