@@ -105,7 +105,7 @@ class Model:
 
     def _opened(self, rows: pd.DataFrame, degrees: float | None) -> Iterator[Found]:
         files = new_photographs.identified(pd.DataFrame({"path": rows.image}), self._run.path)
-        files = new_photographs.framed(files, self._member.framing(), degrees)
+        files = new_photographs.framed(files, self._member.framing, degrees)
         return new_photographs.examined(files, record_size(self._run.config))
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import safetensors
 
+from fundus_jax import main
 from fundus_jax.errors import InputError
 from fundus_jax.models import pretrained
 from fundus_jax.models.catalogue import BUILDERS, glorot_weights, network
@@ -68,3 +69,11 @@ def test_glorots_variance():
     assert (weights.statistics["stem.norm.var"] == 1).all() and not weights.parameters[
         "stem.norm.bias"
     ].any()
+
+
+def test_after_fetch_a_study_needs_no_network(monkeypatch, capsys):
+    main.run(["", "fetch", "--config=configs/transfer.py:quick"])
+    fetched = capsys.readouterr().out.splitlines()
+    monkeypatch.setattr(pretrained.huggingface_hub, "hf_hub_download", None)
+    names = (pretrained.HUB_NAMES[name] for name in ("vgg16", "inception_v3", "resnet50"))
+    assert [str(pretrained.download(name)) for name in names] == fetched

@@ -10,9 +10,10 @@ import pandas as pd
 
 from fundus_jax.data import copies, parallel, review, splits, stereo
 from fundus_jax.data.folds import assign_folds
-from fundus_jax.data.framing import Framing
+from fundus_jax.data.framing import PAPER_DEGREES, Framing
 from fundus_jax.data.photographs import Photograph, digest
-from fundus_jax.data.records import FundusBuilder, stored_disc_share
+from fundus_jax.data.records import FundusBuilder, open_records, stored_disc_share
+from fundus_jax.data.survey import DISC_SAMPLE
 from fundus_jax.data.tables import write_table
 from fundus_jax.errors import InputError, first_few
 
@@ -39,9 +40,13 @@ class Cohort:
 
     def framing(self) -> Framing:
         degrees = self.photos.field_of_view.astype(float).unique()
-        if len(degrees) == 1 and not math.isnan(degrees[0]):
-            return Framing(float(degrees[0]))
-        return Framing(disc_share=stored_disc_share(self.records))
+        if len(degrees) > 1 or math.isnan(degrees[0]):
+            return Framing(disc_share=stored_disc_share(self.records))
+        stored, step = open_records(self.records), math.ceil(len(self.photos) / DISC_SAMPLE)
+        sample = (stored[number] for number in self.photos.record.tolist()[::step])
+        shares = pd.Series([record["disc_diameter"] / len(record["image"]) for record in sample])
+        kept = min(1, PAPER_DEGREES / degrees[0])  # of the field's width, in a record
+        return Framing(float(degrees[0]), float(kept * shares.median()))
 
 
 def identify_files(photos: pd.DataFrame, has_stereo: bool) -> pd.DataFrame:

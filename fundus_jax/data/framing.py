@@ -18,13 +18,7 @@ class Framing(NamedTuple):
     """What gives a cohort its scale. NaN is unknown."""
 
     field_of_view: float = math.nan  # if all of its photographs have the same
-    disc_share: float = math.nan  # the median of those that have none
-
-    @property
-    def expected_disc_share(self) -> float:
-        if math.isnan(self.field_of_view):
-            return self.disc_share
-        return PAPER_DISC_SHARE * PAPER_DEGREES / self.field_of_view
+    disc_share: float = math.nan  # the median disc's diameter over the field's width
 
 
 def frame_view(

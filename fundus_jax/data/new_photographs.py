@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,8 @@ from fundus_jax.errors import InputError
 
 KNOWN_FILE = "framing.csv"
 TEXT, NUMBERS = ["eye", "seen_in"], [*survey.DISC, "field_of_view", "disc_share"]
-# In logarithms. One disc's size varies by about 0.1, and 30° and 45° cameras differ by 0.4.
-SAME_CAMERA = 0.25
+# Of a disc's size, in logarithms: how far an outline's method shifts it, and how far eyes differ.
+BIAS, DEVIATION = 0.06, 0.11
 MOST_FILES = 10**6
 
 
@@ -74,20 +74,23 @@ def identified(files: pd.DataFrame, run: Path, has_stereo: bool = False) -> pd.D
     return rows.assign(**{name: rows[name].astype(object).fillna("") for name in TEXT})
 
 
-def framed(rows: pd.DataFrame, trained_on: Framing, degrees: float | None) -> pd.DataFrame:
+def framed(
+    rows: pd.DataFrame, trained_on: Callable[[], Framing], degrees: float | None
+) -> pd.DataFrame:
     """Fills in the scale: as given, else the run's, unless the discs show another camera."""
     if degrees is not None:
         if not 5 <= degrees <= 200:
             raise InputError(f"field_of_view must be from 5 to 200 degrees, and is {degrees}.")
         return rows.assign(field_of_view=degrees, scale="given")
     is_new = rows.seen_in == ""
-    measured = survey.median_disc_share(rows[is_new])
-    distance = abs(math.log(measured / trained_on.expected_disc_share))
-    is_alike = distance < SAME_CAMERA or math.isnan(measured)
-    rows = rows.assign(scale="run")
-    rows.loc[is_new, ["field_of_view", "disc_share", "scale"]] = (
-        (*trained_on, "run") if is_alike else (math.nan, measured, "discs")
-    )
+    shares, framing, rows = survey.disc_shares(rows[is_new]), trained_on(), rows.assign(scale="run")
+    if len(shares):
+        distance = abs(math.log(shares.median() / framing.disc_share))
+        # Two standard errors of a median. The distance is NaN if the run had several cameras.
+        if not distance < BIAS + 2 * 1.25 * DEVIATION / math.sqrt(len(shares)):
+            framing = Framing(disc_share=shares.median())
+            rows.loc[is_new, "scale"] = "discs"
+    rows.loc[is_new, list(framing._fields)] = list(framing)
     return rows
 
 

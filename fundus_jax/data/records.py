@@ -92,9 +92,8 @@ class FundusBuilder(tfds.core.ShardBasedBuilder):
             for outdated in self._home.parent.glob("*px_" + "?" * 16):
                 shutil.rmtree(outdated)
             (self._home / THUMBNAILS).mkdir(parents=True)
-            metadata["disc_share"] = survey.median_disc_share(
-                self._usable[self._usable.field_of_view.isna()]
-            )
+            unscaled = self._usable[self._usable.field_of_view.isna()]
+            metadata["disc_share"] = float(survey.disc_shares(unscaled).median())
             metadata["survey"] = []
             records = self._records(metadata["survey"])
             if first := next(records, None):  # TFDS cannot write none

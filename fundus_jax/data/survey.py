@@ -55,10 +55,10 @@ class Finding:
             self.eye_certainty = math.tanh(abs(right_eye) / 2)  # 0 at even odds
 
 
-def median_disc_share(photos: pd.DataFrame) -> float:
-    """The disc's diameter over the field's width; NaN if no diameter is known.
+def disc_shares(photos: pd.DataFrame) -> pd.Series:
+    """The disc's diameter over the field's width, for a sample in which it is known.
 
-    Framing needs it first, so taking it from all photographs would decode each of them twice.
+    Framing needs the median first, so using all photographs would decode each of them twice.
     """
 
     def share(row: Mapping[Any, Any]) -> float:
@@ -68,7 +68,7 @@ def median_disc_share(photos: pd.DataFrame) -> float:
 
     sample = photos[photos.digest != ""].sort_values("digest").head(DISC_SAMPLE)
     shares = parallel.on_all_cores(share, sample.to_dict("records"), "Measuring discs")
-    return float(pd.Series(shares, dtype=float).median())
+    return pd.Series(shares, dtype=float).dropna()
 
 
 def inspect(row: Mapping[Any, Any], needs_eye: bool = True) -> Finding:

@@ -31,7 +31,7 @@ def run(workdir: Path, photos: Path, output: Path, degrees: float | None) -> Non
     models = {one.name: FinishedMember(folder, config, one.name) for one in _chosen(config, folder)}
 
     rows = new_photographs.identified(files, workdir, config.data.stereo)
-    rows = new_photographs.framed(rows, next(iter(models.values())).framing(), degrees)
+    rows = new_photographs.framed(rows, next(iter(models.values())).framing, degrees)
     found, results = applied(
         lambda batch: [model.predictions(batch) for model in models.values()],
         new_photographs.examined(rows, settings.record_size(config)),
