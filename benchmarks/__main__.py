@@ -25,6 +25,7 @@ SECTIONS = {
     "bootstrap": resampling.compare,
     "controls": commands.controls,
     "score": commands.score,
+    "predict": commands.predict,
     "startup": commands.startup,
     "growth": commands.growth,
     "plan": commands.plan,

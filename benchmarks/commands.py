@@ -109,6 +109,22 @@ def score(options: Namespace, scratch: Path) -> None:
         row(count, models, spread([run(command).seconds for _ in range(min(options.rounds, 3))]))
 
 
+def predict(options: Namespace, scratch: Path) -> None:
+    """With the locator and a warm cache. The run's one model has taken a single step."""
+    originals = cohorts.drawn(20, 1024, scratch)
+    originals.to_csv(table := scratch / "labels.csv", index=False)
+    header("Model", "Photographs", "Seconds", "Peak memory, GB")
+    for model, size, counts in (("resnet18", 128, (1, 100, 2_000)), ("resnet50", 512, (1, 100))):
+        settings = {"data.path": table, "model.name": model, "image_size": size, **ONE_MODEL}
+        run(study("train", scratch / model, settings | {"train.epochs": 1, "train.epoch_steps": 1}))
+        for count in counts:
+            cohorts.copies(originals, count, photos := scratch / f"{model}-{count}")
+            flags = f"--workdir={scratch / model}", f"--photos={photos}", f"--output={photos}.csv"
+            command = [sys.executable, "-m", "fundus_jax.main", "predict", *flags]
+            _, usage = run(command), run(command)
+            row(f"{model}, {size} px", count, f"{usage.seconds:.1f}", f"{usage.peak_gb:.2f}")
+
+
 def plan(options: Namespace, scratch: Path) -> None:
     """Each study has an empty cache, so `plan` first knows only the machine's speed at products."""
     few = {"sweep.onh": "(30,)", "sweep.periphery": "(10,50)", "sweep.seeds": 1}

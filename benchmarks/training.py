@@ -37,36 +37,33 @@ def step(options: Namespace, scratch: Path) -> None:
     )
     for job, sizes in {"training": (512, 224, 64), "prediction": (512, 224)}.items():
         for size in sizes:
-            request = {"job": job, "size": size, "batch": _batch(size)}
-            sides = [Side("ours", **request), *_peers(options, **request)]
-            ours, *peers = rates = race(sides, options.rounds)
-            best = max(peers, key=statistics.median)
+            ours, cells = _against_peers(options, job=job, size=size, batch=_batch(size))
             share = _share_of_limit(statistics.median(ours) * size**2 * OPERATIONS[job])
-            row(job, f"{size} px", _batch(size), *map(spread, rates), ratio(ours, best), share)
+            row(job, f"{size} px", _batch(size), *cells, share)
 
 
-def _against_peers(options: Namespace, *titles: object, **request: object) -> None:
+def _against_peers(options: Namespace, **request: object) -> tuple[Figures, list[str]]:
+    """Our rates, and a row's cells: each side's rate, and our ratio to the faster peer."""
     sides = [Side("ours", **request), *_peers(options, **request)]
     ours, *peers = rates = race(sides, options.rounds)
-    row(*titles, *map(spread, rates), ratio(ours, max(peers, key=statistics.median)))
+    return ours, [*map(spread, rates), ratio(ours, max(peers, key=statistics.median))]
 
 
 def networks(options: Namespace, scratch: Path) -> None:
     header("Network", "Batch", "Ours", "PyTorch eager", "PyTorch compiled", "Ratio")
     batch = 25 if machine.accelerators() else _batch(224)
     for model in ("vgg16", "inception_v3"):
-        _against_peers(options, model, batch, job="training", model=model, size=224, batch=batch)
+        _, cells = _against_peers(options, job="training", model=model, size=224, batch=batch)
+        row(model, batch, *cells)
 
 
 def maps(options: Namespace, scratch: Path) -> None:
     header("Map", "Size", "Ours", "Captum eager", "Captum compiled", "Ratio")
     for size in (512, 224):
-        _against_peers(
-            options, "saliency", f"{size} px", job="saliency", size=size, batch=_batch(size)
-        )
-    _against_peers(
-        options, "occlusion, 7 x 7", "224 px", job="occlusion", size=224, batch=25, windows=7
-    )
+        _, cells = _against_peers(options, job="saliency", size=size, batch=_batch(size))
+        row("saliency", f"{size} px", *cells)
+    _, cells = _against_peers(options, job="occlusion", size=224, batch=25, windows=7)
+    row("occlusion, 7 x 7", "224 px", *cells)
 
 
 def _share_of_limit(operations: float) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import gc
+import logging
 import os
 import platform
 import signal
@@ -30,7 +31,9 @@ def command_line() -> Iterator[None]:
     _keep_compiled_programs()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, _stop)
+    # After one of Orbax's writes fails, each of the others would print a traceback as it ends.
     sys.unraisablehook = _unless_abandoned
+    logging.getLogger("asyncio").setLevel(logging.CRITICAL)
     try:
         yield
     except KeyboardInterrupt as stop:
@@ -43,7 +46,6 @@ def command_line() -> Iterator[None]:
 
 
 def _unless_abandoned(unraisable: "sys.UnraisableHookArgs") -> None:
-    """After one of Orbax's writes fails, each of the others prints a traceback as it ends."""
     if str(unraisable.exc_value) != "Event loop is closed":
         sys.__unraisablehook__(unraisable)
 

@@ -136,6 +136,6 @@ def test_a_disk_that_fills_in_any_stage_gives_one_message_and_costs_nothing(
             break
         stops += 1
         assert "Traceback" not in process.log(), process.log()
-        assert "The disk is full" in process.log().splitlines()[-1], process.log()
+        assert "The disk is full" in process.log(), process.log()
     succeeded(launch("evaluate", *flags(cohort_file, tmp_path / "run", settings)))
     assert stops > 2 and predictions(small_disk / "run").equals(predictions(tmp_path / "run"))

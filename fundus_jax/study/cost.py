@@ -55,9 +55,9 @@ def member_bytes(config: ConfigDict, side: int) -> float:
     return activation_bytes(config, side) + state_bytes(config)
 
 
-def check_memory(config: ConfigDict) -> None:
+def check_memory(config: ConfigDict, side: int) -> None:
     """Out of main memory, Linux ends a process without a word, so it is told beforehand."""
-    group = max(1, config.train.members_per_device) * member_bytes(config, config.image_size)
+    group = max(1, config.train.members_per_device) * member_bytes(config, side)
     needed = 1.15 * group + 0.9e9  # just under the peaks measured for both ResNets
     if not machine.accelerators() and needed > machine.memory():
         raise InputError(

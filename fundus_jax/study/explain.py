@@ -38,9 +38,11 @@ def explain_members(
         "trained": (members, lambda one: model.load(folder.model(one.name) / WEIGHTS_FILE))
     }
     if config.controls:
-        first_runs = list({member.crop: member for member in reversed(members)}.values())[::-1]
+        first_runs: dict[Crop, Member] = {}
+        for member in members:
+            first_runs.setdefault(member.crop, member)
         drawn = functools.cache(lambda: randomised(model, config.seed))
-        kinds["randomised"] = (first_runs, lambda _: drawn())
+        kinds["randomised"] = (list(first_runs.values()), lambda _: drawn())
 
     runs: dict[tuple[Crop, str], list[Path]] = collections.defaultdict(list)
     for kind, (chosen, weights) in kinds.items():

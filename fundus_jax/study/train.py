@@ -6,7 +6,6 @@ import dataclasses
 import functools
 import itertools
 import json
-import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -31,9 +30,10 @@ BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left{postfix
 
 def check_room(config: ConfigDict, members: Sequence[Member]) -> None:
     """Refuses what these devices cannot train."""
-    for own in {member.family: member.settings(config) for member in members}.values():
-        cost.check_memory(own)
-        layout_for(own, own.image_size, jax.devices()).group_size()
+    shapes = {(member.family, plan.window(config, member.crop)): member for member in members}
+    for (_, side), member in shapes.items():
+        cost.check_memory(member.settings(config), side)
+        layout_for(member.settings(config), side, jax.devices()).group_size()
 
 
 def train_members(
@@ -84,7 +84,7 @@ def _train_family(
         total=sum((steps[member] - done[member]) * work[member] for member in members),
         bar_format=BAR,
         smoothing=0,
-        mininterval=1 if sys.stderr.isatty() else 10,  # a job's log keeps every line
+        mininterval=1,
         disable=not hosts.is_leader(),
     ) as bar:
         groups = first.groups(members, lambda one: (steps[one], done[one]), jax.devices())
