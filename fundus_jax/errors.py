@@ -6,7 +6,7 @@ import re
 import signal
 from collections.abc import Iterable
 
-NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+NO_SPACE = (*map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)), "Not enough disk space")
 LESS_MEMORY = (
     "Lower train.members_per_device or raise train.devices_per_member, which change no result. "
     "With one model at a time on one device, lower train.batch_size or image_size."
@@ -39,8 +39,8 @@ def explained(error: BaseException) -> str:
     """The message for an error that a user can fix; else empty."""
     if isinstance(error, InputError):
         return str(error)
-    # TensorStore, ArrayRecord, safetensors and XLA each have an error class of their own.
-    for cause in map(os.strerror, NO_SPACE):
+    # TensorStore, TFDS, ArrayRecord, safetensors and XLA each raise this in their own way.
+    for cause in NO_SPACE:
         if cause in str(error):
             return (
                 f"The disk is full, or a quota is used up ({cause}). All that was saved is intact. "

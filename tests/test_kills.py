@@ -1,7 +1,8 @@
 """SIGKILL at random moments of a whole study. `make test-kills` runs it."""
 
 import random
-import subprocess
+import shutil
+import signal
 import time
 
 import pytest
@@ -41,6 +42,14 @@ def test_a_killed_study_ends_as_an_unbroken_one(launch, tmp_path, devices, studi
         study = [one for one in flags("", tmp_path / name, STUDY) if "data.path" not in one]
         return launch(*study, devices=devices)
 
+    def is_killed(workdir, sign, delay):
+        process = start(workdir.name)
+        while not any(workdir.glob(sign)) and process.poll() is None:
+            time.sleep(0.005)
+        time.sleep(delay)
+        process.kill()
+        return process.wait() == -signal.SIGKILL
+
     succeeded(start("compiling"))
     process, seconds = start("unbroken"), dict.fromkeys([None, *STAGES], 0.0)
     while process.poll() is None:
@@ -51,13 +60,10 @@ def test_a_killed_study_ends_as_an_unbroken_one(launch, tmp_path, devices, studi
     moments = random.Random(devices)
     for number in range(studies):
         stage, workdir = TARGETS[number % len(TARGETS)], tmp_path / str(number)
-        process = start(workdir.name)
-        while not any(workdir.glob(STAGES[stage])) and process.poll() is None:
-            time.sleep(0.005)
-        with pytest.raises(subprocess.TimeoutExpired):
-            process.wait(delay := moments.uniform(0, 0.8 * seconds[stage]))
-        process.kill()
-        process.wait()
+        delay = moments.uniform(0, seconds[stage])
+        while not is_killed(workdir, STAGES[stage], delay):  # it ended sooner than the unbroken one
+            shutil.rmtree(workdir)
+            delay /= 2
         resumed = "Resuming" in succeeded(start(workdir.name))
         print(f"Killed {delay:.2f} s into {stage}; it resumed from a checkpoint: {resumed}")
         for name in RESULTS:
