@@ -172,6 +172,14 @@ def test_a_report_on_one_jobs_part_says_what_is_missing(study, rows, capsys):
     assert len(pd.read_csv(workdir / "tables/missing.csv")) == 3
 
 
+def test_a_member_that_trains_again_keeps_no_earlier_output(study, rows):
+    member = study(rows, "evaluate") / "models/glaucoma-onh30-seed0"
+    (member / "weights.safetensors").unlink()
+    assert list(member.rglob("*.npy"))
+    study(rows, "train")
+    assert is_trained(member) and not list(member.rglob("*.npy"))
+
+
 @given(st.lists(st.floats(1, 1000), max_size=80), st.integers(1, 12))
 def test_jobs_take_each_member_once_and_differ_by_at_most_one_member(costs, jobs):
     parts = [Share(job + 1, jobs).of(dict(enumerate(costs))) for job in range(jobs)]

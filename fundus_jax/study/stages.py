@@ -30,7 +30,9 @@ def run(
     """Runs the study up to and including `last_stage`. A `job` trains only its part."""
     stages, folder = STAGES[: STAGES.index(last_stage) + 1], RunFolder(workdir)
     if not hosts.is_leader():
-        return _follow(config, folder) if "train" in stages else None
+        if "train" in stages:
+            _follow(config, folder)
+        return
     own = [] if finished_only else plan.part_of(config, job) if job else members(config)
 
     # What can be refused is refused first, before any long work or any change to a result.
@@ -69,7 +71,7 @@ def run(
             files.append(folder / "models")
             if not job:
                 files += _conclude(config, folder, cohorts, stages)
-    return print(summary.closing(files, is_synthetic=not config.data.path))
+    print(summary.closing(files, is_synthetic=not config.data.path))
 
 
 def _plan(config: ConfigDict, data: Sequence[datasets.Dataset], folder: RunFolder) -> list[Path]:
