@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from fundus_jax.data import parallel, records, stereo, survey
+from fundus_jax.data import manifest, parallel, records, stereo, survey
 from fundus_jax.data.cohort import Cohort
 from fundus_jax.data.framing import Framing
 from fundus_jax.data.photographs import digest
@@ -79,8 +79,11 @@ def framed(
 ) -> pd.DataFrame:
     """Fills in the scale: as given, else the run's, unless the discs show another camera."""
     if degrees is not None:
-        if not 5 <= degrees <= 200:
-            raise InputError(f"field_of_view must be from 5 to 200 degrees, and is {degrees}.")
+        low, high = manifest.RANGES["field_of_view"]
+        if not low <= degrees <= high:
+            raise InputError(
+                f"field_of_view must be from {low} to {high} degrees, and is {degrees}."
+            )
         return rows.assign(field_of_view=degrees, scale="given")
     is_new = rows.seen_in == ""
     shares, framing, rows = survey.disc_shares(rows[is_new]), trained_on(), rows.assign(scale="run")

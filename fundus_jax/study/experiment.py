@@ -18,7 +18,6 @@ from fundus_jax.data import records
 from fundus_jax.data.batches import Batches, examples
 from fundus_jax.data.cohort import Cohort
 from fundus_jax.data.folds import splits_of
-from fundus_jax.data.framing import Framing
 from fundus_jax.evaluation.saliency import Viewer
 from fundus_jax.models.catalogue import network
 from fundus_jax.models.network import Weights
@@ -84,7 +83,7 @@ class Experiment:
 
     def __init__(self, config: ConfigDict, cohorts: Sequence[Cohort], task: str):
         self.config, self.task = config, task
-        own = self._own = cohorts[0]
+        own = cohorts[0]
         self.training, self.validation = own.part(task, "train"), own.part(task, "validation")
         parts = (cohort.part(task, "validation", "test") for cohort in cohorts)
         self.held_out = [part for part in parts if len(part.photos)]  # the study's own first
@@ -104,10 +103,6 @@ class Experiment:
     @functools.cached_property
     def _validation_batches(self) -> Batches:
         return self.batches(self.validation)
-
-    @functools.cached_property
-    def framing(self) -> Framing:
-        return self._own.framing()
 
     def _at_base_rate(self, weights: Weights) -> Weights:
         """Starts the output at the training set's mean, so that no steps go into learning it."""

@@ -29,7 +29,8 @@ Found = tuple[Mapping[str, object], records.Record | None]  # a photograph's col
 class FinishedMember:
     def __init__(self, folder: RunFolder, config: ConfigDict, name: str):
         path = folder.model(name) / WEIGHTS_FILE
-        member, notes = (json.loads(read_notes(path)[key]) for key in ("member", "preprocessing"))
+        stored = read_notes(path)
+        member, notes = json.loads(stored["member"]), json.loads(stored["preprocessing"])
         self.task = member["task"]
         self.crop = Crop(member["policy"], member["diameter"], member.get("region", ""))
         config = copy.deepcopy(config)

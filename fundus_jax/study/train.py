@@ -16,6 +16,7 @@ from ml_collections import ConfigDict
 
 from fundus_jax import hosts, process
 from fundus_jax.data.cohort import Cohort
+from fundus_jax.data.framing import Framing
 from fundus_jax.study import cost, plan
 from fundus_jax.study.experiment import Experiment, experiments, layout_for
 from fundus_jax.study.folder import RunFolder
@@ -47,13 +48,14 @@ def train_members(
     experiment_of = experiments(config, [cohort])
     for family, members in itertools.groupby(done, lambda member: member.family):
         chosen = {member: experiment_of(member) for member in members}
-        _train_family(chosen, done, starts.pop(family), folder)
+        _train_family(chosen, done, starts.pop(family), cohort.framing(), folder)
 
 
 def _train_family(
     experiments: Mapping[Member, Experiment],
     done: Mapping[Member, int],
     start: Start,
+    framing: Framing,
     folder: RunFolder,
 ) -> None:
     members, first = list(experiments), next(iter(experiments.values()))
@@ -74,7 +76,7 @@ def _train_family(
     def trainee(member: Member) -> loop.Trainee:
         experiment = experiments[member]
         fed = course(experiment, member.random_seed(config.seed))
-        variant, notes = experiment.variant(member.crop), _notes(member, experiment)
+        variant, notes = experiment.variant(member.crop), _notes(member, experiment, framing)
         return loop.Trainee(folder.model(member.name), fed, variant, notes)
 
     # The bar counts arithmetic, as a step on a small window is far quicker than one on a frame.
@@ -99,17 +101,18 @@ def _train_family(
                 process.release_memory()
 
 
-def _notes(member: Member, experiment: Experiment) -> dict[str, str]:
+def _notes(member: Member, experiment: Experiment, framing: Framing) -> dict[str, str]:
     """All that it takes to show the finished weights a photograph, and to read their output."""
     config = experiment.config
-    framing = experiment.framing._asdict()
     preprocessing = {
         "model": config.model.name,
         "image_size": config.image_size,
         "protocol": config.protocol,
         "record_size": record_size(config),
         "input_size": plan.window(config, member.crop),
-        "framing": {name: value for name, value in framing.items() if not np.isnan(value)},
+        "framing": {
+            name: value for name, value in framing._asdict().items() if not np.isnan(value)
+        },
         **dataclasses.asdict(experiment.scale),
     }
     return {

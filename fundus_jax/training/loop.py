@@ -90,7 +90,11 @@ def train_group(
     group.poll(None)  # a host that failed so far leaves no other waiting in a step
     saver, previous_losses = checkpoints.Saver(schedule.checkpoint_seconds or 0), jnp.zeros(1)
 
-    with stopping.postponed() as received_signal, contextlib.closing(saver):
+    with stopping.postponed() as received_signal, contextlib.ExitStack() as opened:
+        curves = {trainee.folder: outcome.Curves(trainee.folder) for trainee in trainees}
+        opened.callback(saver.close)
+        for writer in curves.values():
+            opened.callback(writer.close)
         for step, batch in enumerate(batches, start=first_step + 1):
             state, losses = take_step(state, batch, step)
             # Waiting for the step before this one keeps the device busy and the queue short.
@@ -103,7 +107,7 @@ def train_group(
                 state = close_epoch(state, None, step // steps - 1, steps)
                 histories = [history[: step // steps] for history in group.unstack(state.history)]
                 for trainee, history in written(histories):
-                    outcome.write_curves(trainee.folder, history)
+                    curves[trainee.folder].update(history)
                 if all(map(outcome.diverged_in, histories)):
                     break
 

@@ -37,16 +37,28 @@ def diverged_in(history: History) -> int:
     return next((int(epoch) + 1 for epoch in np.flatnonzero(~np.isfinite(history).all(axis=1))), 0)
 
 
-def write_curves(folder: Path, history: History) -> None:
+class Curves:
     """For TensorBoard. SummaryWriter's thread dies on a full disk, and its caller then hangs."""
-    folder.mkdir(parents=True, exist_ok=True)
-    # Written in place, so that an open TensorBoard reads on.
-    writer = RecordWriter(str(folder / "events.out.tfevents.losses"))
-    for epoch, figures in enumerate(history, start=1):
-        for name, value in zip(HISTORY, figures, strict=True):
-            event = Event(wall_time=time.time(), step=epoch, summary=scalar(name, value))
-            writer.write(event.SerializeToString())
-    writer.close()
+
+    def __init__(self, folder: Path):
+        self._folder, self._epochs = folder, 0
+        self._writer: RecordWriter | None = None
+
+    def update(self, history: History) -> None:
+        """Adds the epochs that are new. After a resume, that is all of them."""
+        if self._writer is None:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            self._writer = RecordWriter(str(self._folder / "events.out.tfevents.losses"))
+        for epoch, figures in enumerate(history[self._epochs :], start=self._epochs + 1):
+            for name, value in zip(HISTORY, figures, strict=True):
+                event = Event(wall_time=time.time(), step=epoch, summary=scalar(name, value))
+                self._writer.write(event.SerializeToString())
+        self._writer.flush()
+        self._epochs = len(history)
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.close()
 
 
 def finish(folder: Path, best: Weights, history: History, notes: Mapping[str, str]) -> None:
