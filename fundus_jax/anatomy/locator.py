@@ -4,26 +4,19 @@ A look at the whole field proposes places. A close-up of one outlines the disc, 
 """
 
 import dataclasses
-import functools
-import threading
-from pathlib import Path
 from typing import NamedTuple
 
 import cv2
-import jax
 import numpy as np
-from jaxtyping import Array, Bool, Float, UInt8
+import scipy.special
+from jaxtyping import Bool, Float
 
 from fundus_jax.anatomy.disc import Disc, disc_in_mask
 from fundus_jax.anatomy.frame import Frame
 from fundus_jax.anatomy.retina import Retina
-from fundus_jax.models.layers import operations
-from fundus_jax.models.network import Network, Weights
-from fundus_jax.models.unet import UNet
-from fundus_jax.runtime import devices
-from fundus_jax.views.disc import SIZE, local_contrast
+from fundus_jax.anatomy.shipped import LOCATOR, Model
 
-LOCATOR_WEIGHTS = Path(__file__).with_name("locator.safetensors")
+SIZE = LOCATOR.size
 CLOSE_UP = 3.0  # a close-up's side, in diameters of the disc
 # Certainty is the probability of disc, blurred by these shares of the picture's side.
 WIDE_BLUR, CLOSE_BLUR = 0.02, 0.06
@@ -84,26 +77,9 @@ def _around(disc: Disc, retina: Retina) -> Frame:
     return Frame.centred(disc.x, disc.y, CLOSE_UP * diameter)
 
 
-@functools.cache
-def locator_network() -> Network:
-    return Network(UNet)
-
-
-def _maps(weights: Weights, picture: UInt8[Array, "size size 3"]) -> tuple[Array, Array]:
-    logits, _ = locator_network().apply(weights, local_contrast(picture / 255)[None], False)
-    return jax.nn.sigmoid(logits[0, ..., 0]), logits[0, ..., 1]
-
-
+@dataclasses.dataclass(frozen=True)
 class Locator:
-    def __init__(self, weights: Path = LOCATOR_WEIGHTS):
-        # In an accelerator's bfloat16 it would find slightly other discs, and so other records.
-        with devices.on_cpu():
-            self._weights = jax.device_put(locator_network().load(weights))
-            self._maps = (
-                jax.jit(_maps, compiler_options=operations().COMPILER_OPTIONS)
-                .lower(self._weights, np.zeros((SIZE, SIZE, 3), np.uint8))
-                .compile()
-            )
+    model: Model = LOCATOR
 
     def locate(self, retina: Retina) -> Sighting | None:
         """The likeliest disc, however unlikely."""
@@ -176,14 +152,6 @@ class Locator:
 
     def _look(self, retina: Retina, frame: Frame, mirrored: bool) -> Look:
         picture, way = retina.cut(frame, SIZE), -1 if mirrored else 1
-        disc, right_eye = map(np.asarray, self._maps(self._weights, picture[:, ::way]))
-        return Look(frame.snapped(retina.reduction), disc[:, ::way], way * right_eye[:, ::way])
-
-
-_loading = threading.Lock()
-_shipped = functools.cache(Locator)
-
-
-def shipped_locator() -> Locator:
-    with _loading:  # or each thread would compile its own
-        return _shipped()
+        logits = self.model(np.ascontiguousarray(picture[:, ::way]))[:, ::way]
+        disc = scipy.special.expit(logits[..., 0])
+        return Look(frame.snapped(retina.reduction), disc, way * logits[..., 1])

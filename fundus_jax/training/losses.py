@@ -36,3 +36,17 @@ def disc_and_side(
     wrong_side = (abs(sides) * jax.nn.softplus(-jnp.sign(sides) * logits[..., 1])).sum(axis=(1, 2))
     side = wrong_side / (abs(sides).sum(axis=(1, 2)) + SMOOTHING)
     return _segmentation(logits[..., 0], targets[..., 0]) + 0.3 * side
+
+
+def disc_and_cup(
+    logits: Float[Array, "batch size size 2"], masks: Float[Array, "batch size size 2"]
+) -> PerPhotograph:
+    return _segmentation(logits[..., 0], masks[..., 0]) + 2 * _segmentation(
+        logits[..., 1], masks[..., 1]
+    )
+
+
+def retina_and_quality(
+    logits: Float[Array, "batch 2"], targets: Float[Array, "batch 2"]
+) -> PerPhotograph:
+    return optax.sigmoid_binary_cross_entropy(logits, targets) @ jnp.array([1.0, 3.0])

@@ -3,21 +3,19 @@
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fundus_jax.anatomy.disc import Disc, disc_in_mask
+from fundus_jax.anatomy.locator import Locator
 from fundus_jax.anatomy.retina import Retina
 from fundus_jax.data.pictures import duplicates, stereo
 from fundus_jax.data.pictures.masks import read_mask
 from fundus_jax.data.pictures.photographs import Photograph
 from fundus_jax.errors import PhotographError
 from fundus_jax.runtime import parallel
-
-if TYPE_CHECKING:
-    from fundus_jax.anatomy.locator import Locator
 
 DOUBTFUL_SIDE = (
     "the picture looks like the other eye's, so it is upside down or mirrored, or its side is wrong"
@@ -124,22 +122,15 @@ def inspect_file(path: str, needs_eye: bool = True, **given: object) -> Finding:
     return inspect({"path": path, **nothing, **no_disc, **given}, needs_eye)
 
 
-def _locator() -> "Locator":
-    # JAX takes a second to import, which a run whose records are there need not wait for.
-    from fundus_jax.anatomy.locator import shipped_locator
-
-    return shipped_locator()
-
-
 def _locate(finding: Finding, retina: Retina) -> None:
-    sighting = _locator().locate(retina)
+    sighting = Locator().locate(retina)
     finding.disc_certainty = sighting.certainty if sighting else 0
     if sighting and sighting.is_found:
         finding.disc, finding.disc_source = sighting.disc, "locator"
         finding.outline = sighting.disc
         right_eye = sighting.right_eye
         if finding.eye == ("left" if right_eye > 0 else "right"):  # look closer before doubting it
-            right_eye = _locator().right_eye(retina, sighting.disc, finding.eye)
+            right_eye = Locator().right_eye(retina, sighting.disc, finding.eye)
         finding.infer_eye(right_eye)
     else:
         finding.reason = "no disc found"
@@ -147,13 +138,13 @@ def _locate(finding: Finding, retina: Retina) -> None:
 
 def _complete(finding: Finding, retina: Retina, disc: Disc, needs_eye: bool) -> None:
     """Adds what is missing to a disc whose centre is given, and checks the side."""
-    if np.isnan(disc.diameter) and (sighting := _locator().outline(retina, disc.x, disc.y)):
+    if np.isnan(disc.diameter) and (sighting := Locator().outline(retina, disc.x, disc.y)):
         finding.disc = disc = dataclasses.replace(disc, diameter=sighting.disc.diameter)
         finding.outline = sighting.disc
     if np.isnan(disc.diameter):
         finding.notes.append("no disc shows at the given centre, so its diameter is unknown")
     if needs_eye:
-        finding.infer_eye(_locator().right_eye(retina, disc, finding.eye))
+        finding.infer_eye(Locator().right_eye(retina, disc, finding.eye))
 
 
 def _given_disc(
