@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float
 
 from fundus_jax.anatomy.disc import Disc
 from fundus_jax.anatomy.frame import Frame
+from fundus_jax.anatomy.inputs import Square
 from fundus_jax.anatomy.retina import Retina
 from fundus_jax.anatomy.shipped import CUP, Model
 
@@ -20,6 +21,7 @@ Mask = Bool[np.ndarray, "size size"]
 @dataclasses.dataclass(frozen=True)
 class Cup:
     frame: Frame
+    picture: Square
     disc: Mask  # in the frame
     cup: Mask
     ratio: float
@@ -28,13 +30,14 @@ class Cup:
 def measure(retina: Retina, disc: Disc, model: Model = CUP) -> Cup | None:
     """None if no disc shows there. A disc without a cup has a ratio of 0."""
     frame = Frame.centred(disc.x, disc.y, CLOSE_UP * disc.diameter)
-    in_disc, in_cup = np.moveaxis(scipy.special.expit(model(retina.cut(frame, model.size))), -1, 0)
+    picture = retina.cut(frame, model.size)
+    in_disc, in_cup = np.moveaxis(scipy.special.expit(model(picture)), -1, 0)
     in_disc = _largest_region(in_disc)
     in_cup = _largest_region(np.minimum(in_cup, in_disc))
     if (in_disc > 0.5).mean() < 0.1:  # a third of what the frame was made for
         return None
     ratio = height(in_cup) / height(in_disc)
-    return Cup(frame.snapped(retina.reduction), in_disc > 0.5, in_cup > 0.5, ratio)
+    return Cup(frame.snapped(retina.reduction), picture, in_disc > 0.5, in_cup > 0.5, ratio)
 
 
 def height(shares: Float[np.ndarray, "rows columns"]) -> float:

@@ -71,9 +71,9 @@ def sightings(look: Look, blur: float, count: int) -> list[Sighting]:
     return found
 
 
-def _around(disc: Disc, retina: Retina) -> Frame:
+def _around(disc: Disc, whole: Frame) -> Frame:
     """A diameter that is too small, or NaN, gives way to that of a small disc."""
-    diameter = float(np.fmax(disc.diameter, retina.field.width / 12))
+    diameter = float(np.fmax(disc.diameter, whole.side / 12))
     return Frame.centred(disc.x, disc.y, CLOSE_UP * diameter)
 
 
@@ -81,23 +81,24 @@ def _around(disc: Disc, retina: Retina) -> Frame:
 class Locator:
     model: Model = LOCATOR
 
-    def locate(self, retina: Retina) -> Sighting | None:
+    def locate(self, retina: Retina, within: Frame | None = None) -> Sighting | None:
         """The likeliest disc, however unlikely."""
-        whole = Frame.whole(retina.field)
+        whole = within or Frame.whole(retina.field)
         look = self._look(retina, whole, mirrored=False)
-        best = self._best(retina, sightings(look, WIDE_BLUR, 1))
+        best = self._best(retina, whole, sightings(look, WIDE_BLUR, 1))
         if not best or best.certainty < SURE or abs(best.right_eye) < CLEAR_SIDE:
             look = look.averaged(self._look(retina, whole, mirrored=True))
-            best = self._best(retina, sightings(look, WIDE_BLUR, PLACES), thorough=True)
+            best = self._best(retina, whole, sightings(look, WIDE_BLUR, PLACES), thorough=True)
         return best
 
     def outline(self, retina: Retina, x: float, y: float) -> Sighting | None:
         """The disc at a known centre, or None if none shows there."""
-        wide = sightings(self._look(retina, Frame.whole(retina.field), False), WIDE_BLUR, PLACES)
+        whole = Frame.whole(retina.field)
+        wide = sightings(self._look(retina, whole, False), WIDE_BLUR, PLACES)
         near = [one.disc.diameter for one in wide if one.disc.holds(x, y)]
         # A disc at 45°, at 30°, in a crop and at 60°
         for diameter in (*near[:1], *(retina.field.width / parts for parts in (7, 4, 2, 11))):
-            found = self._close_up(retina, Disc(x, y, diameter), thorough=True)
+            found = self._close_up(retina, whole, Disc(x, y, diameter), thorough=True)
             if found and found.disc.holds(x, y):
                 return found
         found = self.locate(retina)  # a click can miss a small disc
@@ -106,7 +107,7 @@ class Locator:
 
     def right_eye(self, retina: Retina, disc: Disc, expected: str = "") -> float:
         """The logit that a known disc is a right eye's. It looks longer to contradict a side."""
-        frames = Frame.whole(retina.field), _around(disc, retina)
+        frames = (whole := Frame.whole(retina.field)), _around(disc, whole)
         logits = []
         for frame, mirrored in zip(frames * 2, (False, True, True, False), strict=True):
             look = self._look(retina, frame, mirrored)
@@ -119,7 +120,7 @@ class Locator:
         return float(np.mean(logits))
 
     def _best(
-        self, retina: Retina, places: list[Sighting], thorough: bool = False
+        self, retina: Retina, whole: Frame, places: list[Sighting], thorough: bool = False
     ) -> Sighting | None:
         """The wide look and the close-up must both see a disc, and both vote on the side."""
         checked = [
@@ -129,14 +130,16 @@ class Locator:
                 right_eye=(wide.right_eye + close.right_eye) / 2,
             )
             for wide in places
-            if (close := self._close_up(retina, wide.disc, thorough))
+            if (close := self._close_up(retina, whole, wide.disc, thorough))
             and retina.field.holds(close.disc.x, close.disc.y)
         ]
         return max(checked, key=lambda one: one.certainty, default=None)
 
-    def _close_up(self, retina: Retina, guess: Disc, thorough: bool) -> Sighting | None:
+    def _close_up(
+        self, retina: Retina, whole: Frame, guess: Disc, thorough: bool
+    ) -> Sighting | None:
         for _ in range(2):  # once more if the guess framed the disc badly
-            frame = _around(guess, retina)
+            frame = _around(guess, whole)
             side = frame.side
             # Mirrored, so that it errs otherwise than the wide look.
             look = self._look(retina, frame, mirrored=True)

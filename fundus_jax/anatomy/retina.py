@@ -21,6 +21,7 @@ class Retina:
     reduction: float  # pixels of the original in one of these
     overview: Pixels  # the whole picture, small
     field: Field
+    _cuts: dict[tuple[Frame, int], Pixels] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(cls, pixels: Pixels, reduction: float, width: int, height: int) -> "Retina":
@@ -43,4 +44,7 @@ class Retina:
         return cv2.copyTo(self.pixels, inside)
 
     def cut(self, frame: Frame, size: int) -> UInt8[np.ndarray, "size size 3"]:
-        return frame.extract(self.on_black, self.reduction, size)
+        """Kept, as several networks look at one square."""
+        if (frame, size) not in self._cuts:
+            self._cuts[frame, size] = frame.extract(self.on_black, self.reduction, size)
+        return self._cuts[frame, size]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from fundus_jax.data.pictures import cameras, duplicates
 from fundus_jax.data.pictures.framing import Framing
-from fundus_jax.data.pictures.survey import has_sure_side
+from fundus_jax.data.pictures.survey import MEASURES, has_sure_side
 from fundus_jax.data.records import open_records, stored_disc_share
 from fundus_jax.errors import InputError, first_few
 from fundus_jax.spec.splits import parts_in
@@ -56,6 +56,7 @@ def kept(photos: pd.DataFrame) -> pd.DataFrame:
 def with_survey(photos: pd.DataFrame, surveyed: pd.DataFrame) -> pd.DataFrame:
     """Adds what the survey found, and each row's `record`. Unlabelled rows have one too."""
     found = surveyed.pop("reason").reindex(photos.index)
+    photos = photos.drop(columns=MEASURES, errors="ignore")
     photos = photos.reindex(columns=photos.columns.union(surveyed.columns, sort=False))
     for name, column in surveyed.items():
         photos[name] = column.reindex(photos.index).astype(object).fillna(photos[name])
@@ -66,6 +67,11 @@ def with_survey(photos: pd.DataFrame, surveyed: pd.DataFrame) -> pd.DataFrame:
         reason=reasons.mask(is_missing, "file not found; " + reasons),
         note=photos.note.astype(object).fillna("").astype(str),
     )
+
+
+def without_poor(photos: pd.DataFrame, least_quality: float) -> pd.DataFrame:
+    is_poor = (photos.quality < least_quality) & (photos.reason == "")
+    return photos.assign(reason=photos.reason.mask(is_poor, f"a quality below {least_quality:g}"))
 
 
 def with_duplicates(photos: pd.DataFrame, tasks: Sequence[Task]) -> pd.DataFrame:
@@ -81,7 +87,10 @@ def with_duplicates(photos: pd.DataFrame, tasks: Sequence[Task]) -> pd.DataFrame
     photos["copy_of"] = (
         first[first != usable.image].reindex(photos.index).fillna(photos.identical_to)
     )
-    labels, reasons = [task.label for task in tasks], pd.Series("", photos.index)
+    labels, reasons = (
+        [task.label for task in tasks],
+        pd.Series("no cup could be measured", photos.index),
+    )
     for task in tasks:
         rows = kept(photos).dropna(subset=task.label)
         is_repeated = rows.duplicated(["path", "stereo_half", "patient", task.label])
@@ -91,7 +100,7 @@ def with_duplicates(photos: pd.DataFrame, tasks: Sequence[Task]) -> pd.DataFrame
             reasons[rows.index[differs]] = (
                 f"copies of this photograph have different {task.noun} labels"
             )
-        else:
+        elif not task.is_model_labelled:
             notes = rows.note[differs] + f"; copies of this photograph have different {task.noun}s"
             photos.loc[notes.index, "note"] = notes.str.removeprefix("; ")
         photos.loc[rows.index[is_repeated | (differs & task.is_class)], task.label] = math.nan

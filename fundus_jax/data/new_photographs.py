@@ -93,7 +93,9 @@ def framed(
         return rows.assign(field_of_view=degrees, scale="given")
     is_new, framing, rows = rows.seen_in == "", trained_on(), rows.assign(scale="run")
     rows.loc[is_new, list(framing._fields)] = list(framing)
-    for (share, count), camera in cameras.scales(rows[is_new]).groupby(["share", "count"]):
+    scales = cameras.scales(rows[is_new])
+    rows["finding"] = scales.finding
+    for (share, count), camera in scales.groupby(["share", "count"]):
         if not cameras.agree(share, framing.disc_share, count):
             rows.loc[camera.index, [*framing._fields, "scale"]] = [
                 *Framing(disc_share=share),
@@ -103,15 +105,20 @@ def framed(
 
 
 def examined(
-    rows: pd.DataFrame, size: int, view_degrees: float
+    rows: pd.DataFrame,
+    size: int,
+    view_degrees: float,
+    doubt: Callable[[records.Record], str] = lambda _: "",
 ) -> Iterator[tuple[dict[str, object], records.Record | None]]:
-    """Each row's survey and, unless that gives a reason, its record."""
+    """Each row's survey and, unless that gives a reason, its record. `doubt` may add a note."""
 
     def examine(row: Mapping[Any, Any]) -> tuple[dict[str, object], records.Record | None]:
         found = survey.inspect(row)
         record = records.make_record(
             found, row["field_of_view"], row["disc_share"], size, view_degrees
         )
+        if record and (note := doubt(record)):
+            found.notes = [*found.notes, note]
         return dict(zip(survey.COLUMNS, found.columns(), strict=True)), record
 
     return parallel.in_order(examine, rows.to_dict("records"), "Scoring")

@@ -14,7 +14,7 @@ from fundus_jax.data.tables import account, unused_columns
 from fundus_jax.errors import InputError, MissingColumnError, all_at_once, complain, first_few
 from fundus_jax.spec import label_words, splits
 from fundus_jax.spec.label_words import Labels
-from fundus_jax.spec.tasks import BUILT_IN, Task, meanings_in
+from fundus_jax.spec.tasks import BUILT_IN, MEASURED_VCDR, Task, meanings_in
 from fundus_jax.tables import patients, people, privacy
 from fundus_jax.tables.columns import COVARIATE, GIVEN, GROUP
 from fundus_jax.tables.headers import plain
@@ -42,14 +42,14 @@ class Reading:
         with all_at_once():
             tasks = list(dict.fromkeys(task for name in names for task in _task(table, name)))
             for name in self.covariates:
-                if not table.find(name):
+                if not table.find(name) and not MEASURED_VCDR.is_of(name):
                     complain(_no_column(table, name, "which the setting covariates names"))
             photos = self._parsed(table, tasks, self.labels, "labels")
         for name in self.groups:
             if GROUP + name not in photos:
                 print(f"The data has no column '{name}', so there are no figures by it.")
         usable = photos[photos.reason == ""]
-        for task in tasks:
+        for task in _in_table(tasks):
             splits.check_cohort(usable, task)
             if task.name not in BUILT_IN:
                 print(_described(task, usable[task.label].dropna()))
@@ -63,7 +63,9 @@ class Reading:
         """
         table = _under_any(source, {} if source.builder.LAYOUT else self.headers)
         table.rows = table.rows.drop(columns="split", errors="ignore")
-        if not (offered := [task for task in tasks if table.find(task.column)]):
+        if not (
+            offered := [task for task in tasks if task.is_model_labelled or table.find(task.column)]
+        ):
             raise InputError(_no_column(table, tasks[0].column))
         for task in offered if not source.is_public else ():
             if task.takes_label_words:
@@ -82,7 +84,7 @@ class Reading:
     def _parsed(
         self, table: Table, tasks: Sequence[Task], labels: Labels, setting: str
     ) -> pd.DataFrame:
-        asked = (*(task.column for task in tasks), *self.groups, *self.covariates)
+        asked = (*(task.column for task in _in_table(tasks)), *self.groups, *self.covariates)
         used = [*GIVEN, *filter(None, map(table.find, asked))]
         print(account(table.rows, table.source.path, used))
         photos = labelled(table, tasks, labels, setting)
@@ -100,6 +102,9 @@ class Reading:
 
 def _task(table: Table, name: str) -> Iterator[Task]:
     """None, after a complaint."""
+    if MEASURED_VCDR.is_of(name) and not table.find(name):
+        yield MEASURED_VCDR
+        return
     header, _, positive = (name, "", "") if table.find(name) else name.rpartition(":")
     if not (found := table.find(header.strip())):
         complain(_no_column(table, header or name))
@@ -117,6 +122,9 @@ def labelled(table: Table, tasks: Sequence[Task], labels: Labels, setting: str) 
     words |= {word: meaning for meaning, spelled in labels.items() for word in spelled}
     reasons = pd.Series(f"no {_either(tasks)} label", photos.index)
     for task in tasks:
+        if task.is_model_labelled:  # a stand-in, which counts the row as labelled until `prepare`
+            photos[task.label] = 0.0
+            continue
         found = table.cells(task.column)
         if task.takes_label_words:
             if source.is_public and (changed := label_words.recoded(found, labels)):
@@ -130,6 +138,10 @@ def labelled(table: Table, tasks: Sequence[Task], labels: Labels, setting: str) 
     is_bare = photos[[task.label for task in tasks]].isna().all(axis=1)
     reasons = photos.reason.mask(is_bare & (photos.reason == ""), reasons)
     return photos.assign(reason=reasons, corrected="")
+
+
+def _in_table(tasks: Sequence[Task]) -> list[Task]:
+    return [task for task in tasks if not task.is_model_labelled]
 
 
 def _either(tasks: Sequence[Task]) -> str:

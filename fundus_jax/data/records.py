@@ -109,7 +109,7 @@ class FundusBuilder(tfds.core.ShardBasedBuilder):
                 self._unwritten = itertools.chain([first], records)
                 self._write()
                 records.close()  # ends the bar and the threads, even if the last shard was full
-        stored = pd.DataFrame(metadata["survey"], photos.index, survey.COLUMNS)
+        stored = survey.table(metadata["survey"], photos.index)
         return stored.assign(disc_share=metadata["disc_shares"], thumbnail=self._thumbnails(photos))
 
     def _thumbnails(self, photos: pd.DataFrame) -> list[str]:
@@ -161,7 +161,8 @@ class FundusBuilder(tfds.core.ShardBasedBuilder):
     def _records(self, photos: pd.DataFrame) -> Generator[Record, None, None]:
         """Fills in the metadata as it goes."""
         metadata, self._photos = self.info.metadata, photos
-        shares = cameras.scales(photos[photos.field_of_view.isna()]).share
+        scales = cameras.scales(photos[photos.field_of_view.isna()])
+        shares, photos = scales.share, photos.assign(finding=scales.finding)
         metadata["disc_share"] = float(shares.mode().min())  # the main camera's
         metadata["disc_shares"], metadata["survey"] = shares.reindex(photos.index).tolist(), []
         (self._home / THUMBNAILS).mkdir(parents=True, exist_ok=True)

@@ -5,6 +5,7 @@ import itertools
 import cv2
 import numpy as np
 import pandas as pd
+from jaxtyping import Bool, Shaped, UInt8
 
 from fundus_jax.data import records
 from fundus_jax.data.cohort import Cohort
@@ -36,9 +37,7 @@ def measured(cohort: Cohort) -> pd.DataFrame:
 
 
 def figures(record: records.Record) -> list[float]:
-    """Medians over tiles, which a camera moves and a lesion in a few of them does not."""
-    image, weight = record["image"].astype(np.float32), _beyond_the_disc(record).astype(np.float32)
-    size, field = len(image), record["ellipses"][0]
+    size, field = len(record["image"]), record["ellipses"][0]
     across, down = ((record["disc"] - field[:2]) / field[2:]).round(4)
     scale = [
         100 * record["disc_diameter"] / size,
@@ -46,14 +45,22 @@ def figures(record: records.Record) -> list[float]:
         abs(across),  # alike for both eyes
         down,
     ]
+    return appearance(record["image"], _beyond_the_disc(record)) + scale
+
+
+def appearance(
+    image: UInt8[np.ndarray, "size size 3"], region: Shaped[np.ndarray, "size size"]
+) -> list[float]:
+    """Medians over tiles, which a camera moves and a lesion in a few of them does not."""
+    weight = region.astype(np.float32)
     shares = _pooled(weight)
     if (used := shares > 0.5).sum() < FEWEST_TILES:
-        return [np.nan] * len(PIXELS) + scale
+        return [np.nan] * len(PIXELS)
 
     def means(plane: np.ndarray) -> np.ndarray:
         return _pooled(plane * weight)[used] / shares[used]
 
-    planes = cv2.split(image)
+    planes = cv2.split(image.astype(np.float32))
     colour = np.array([means(plane) for plane in planes])
     contrast = np.sqrt(np.maximum([means(plane * plane) for plane in planes] - colour**2, 0))
     # Blurred within the region alone, so that neither its edge nor the disc counts as detail.
@@ -65,21 +72,25 @@ def figures(record: records.Record) -> list[float]:
     sharpness = [means(abs(finer - coarser)) for finer, coarser in itertools.pairwise(bands)]
     logs = np.log(colour + 1)
     relative = np.log(np.vstack([contrast, sharpness]) + 0.01) - logs[[0, 1, 2, 1, 1, 1]]
-    return [*np.median(np.vstack([logs, relative]), axis=1), *scale]
+    return list(np.median(np.vstack([logs, relative]), axis=1))
 
 
 def _pooled(plane: np.ndarray) -> np.ndarray:
     return cv2.resize(plane, (TILES, TILES), interpolation=cv2.INTER_AREA)
 
 
-def _beyond_the_disc(record: records.Record) -> np.ndarray:
+def _beyond_the_disc(record: records.Record) -> Bool[np.ndarray, "size size"]:
     """The retina over 7.5° from the disc's centre, whatever the size of this disc."""
+    x, (across, down) = np.arange(len(record["image"]), dtype=np.float32) + 0.5, record["disc"]
+    is_far = (x - across) ** 2 + (x[:, None] - down) ** 2 > record["field_radius"] ** 2 / 4
+    return is_far & in_field(record)
+
+
+def in_field(record: records.Record) -> Bool[np.ndarray, "size size"]:
+    """Clear of the field's edge."""
     x = np.arange(len(record["image"]), dtype=np.float32) + 0.5
     y, margin, (left, top, right, bottom) = x[:, None], 0.03 * len(x) + 1, record["box"]
-    region = (x - record["disc"][0]) ** 2 + (y - record["disc"][1]) ** 2 > record[
-        "field_radius"
-    ] ** 2 / 4
-    region &= ((x > left + margin) & (x < right - margin)) & (
+    region = ((x > left + margin) & (x < right - margin)) & (
         (y > top + margin) & (y < bottom - margin)
     )
     for across, down, wide, high in record["ellipses"]:

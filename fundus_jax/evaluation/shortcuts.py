@@ -9,10 +9,10 @@ from jaxtyping import Float
 
 from fundus_jax.errors import InputError
 from fundus_jax.evaluation.pixels import OFFSETS, PIXELS
-from fundus_jax.spec.tasks import Task
+from fundus_jax.spec.tasks import MEASURED_VCDR, Task
 from fundus_jax.stats import adjusted, clustered
 from fundus_jax.tables import cells, people, privacy
-from fundus_jax.tables.columns import COVARIATE
+from fundus_jax.tables.columns import COVARIATE, GIVEN
 
 COLUMNS: dict[str, Sequence[str]] = {
     "age": ("age",),
@@ -24,7 +24,9 @@ COLUMNS: dict[str, Sequence[str]] = {
     "image_size": ("width", "height", "size"),
     "camera": ("camera",),
     "pixels": PIXELS,
+    "quality": ("quality",),
 }
+TRACKERS = ("pixels", "quality")  # they only track their cause, such as a camera or a cataract
 OUTLINE = "outline"  # the output of a setting's `mask_only` control
 TABLE = ["task", "dataset", "shortcut", "status", "metric", "value", "ci_low", "ci_high", "n"]
 FOLDS, RIDGE = 5, 5.0  # of the regression that measures a shortcut alone
@@ -54,13 +56,19 @@ def of_photos(
     photos: pd.DataFrame, task: Task, covariates: Sequence[str]
 ) -> dict[str, pd.DataFrame]:
     """Each shortcut's columns, for rows with the columns of `pixels.measured`."""
-    columns = from_table(photos).join(photos[PIXELS + OFFSETS])
+    columns = from_table(photos).join(photos[[*PIXELS, *OFFSETS, "quality"]])
     columns["disc_size"] = photos.disc_percent * photos.frame_degrees
     columns["camera"] = photos.camera + photos.image.str.extract(r"(\.\w+|)$")[0].str.casefold()
     found = {name: columns[list(names)] for name, names in COLUMNS.items()}
     for name in covariates:
-        typed = photos.get(COVARIATE + name, pd.Series("", photos.index))
-        found.setdefault(name, _covariate(typed))
+        if MEASURED_VCDR.is_of(name) and COVARIATE + name not in photos:
+            found[MEASURED_VCDR.name] = photos[[MEASURED_VCDR.label]]
+        elif name not in GIVEN or name not in found:
+            typed = photos.get(COVARIATE + name, pd.Series("", photos.index))
+            is_taken = name in (*COLUMNS, OUTLINE, "all", MEASURED_VCDR.name) and not task.is_of(
+                name
+            )
+            found[f"{name} in the table" if is_taken else name] = _covariate(typed)
     return {name: table for name, table in found.items() if not task.is_of(name)}
 
 

@@ -135,7 +135,8 @@ class Judge:
         means, is_class = shortcuts.patient_means(patients), self.scores.task.is_class
         labels = shortcuts.patient_labels(self.labels[chosen], patients, is_class)
         outputs, folds = means @ self.outputs[model].to_numpy()[chosen], self.folds[chosen][first]
-        others = [terms for name, terms in self.terms.items() if name != "pixels"]
+        others = [terms for name, terms in self.terms.items() if name not in shortcuts.TRACKERS]
+        trackers = [terms for name, terms in self.terms.items() if name in shortcuts.TRACKERS]
         others.append(self._outline_terms(crop))
 
         def fitted(terms: list[np.ndarray]) -> Separation | None:
@@ -144,7 +145,7 @@ class Judge:
                 return None
             return found._replace(pulls=np.bincount(present, found.pulls, self.patients.max() + 1))
 
-        return Fit(fitted([*others, self.terms["pixels"]]), fitted(others), len(present), hidden)
+        return Fit(fitted([*others, *trackers]), fitted(others), len(present), hidden)
 
     def _outline_terms(self, crop: tuple[str, float, str]) -> np.ndarray:
         if crop not in self.outlines:

@@ -213,7 +213,7 @@ def _shortcuts(alone: pd.DataFrame, task: Task) -> Iterator[str]:
         figures = listed(
             f"{number(value)} from {shortcut_name(name)}" for name, value in telling.items()
         )
-        yield f"Without any sign of disease, a simple model reaches {figures}."
+        yield f"Without the network, a simple model reaches {figures}."
     if "disc_position" in telling.index:  # not the outline, which a lesion on the rim can move
         yield (
             "Framing is a shortcut in these data: how a photograph was framed gives its label away."

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from fundus_jax.data.pictures.survey import has_sure_side
+from fundus_jax.data.pictures.survey import MEASURES, has_sure_side
 from fundus_jax.report.templates import write_html
 from fundus_jax.report.words import kinds_of_reason
 
@@ -16,6 +16,7 @@ COLUMNS = [
     *("image", "patient", "line", "dataset", "digest", "reason", "kind", "note", "corrected"),
     *("eye", "eye_source", "eye_certainty", "disc_source", "disc_certainty"),
     *("disc_x", "disc_y", "disc_diameter", "left", "width", "height", "thumbnail", "original"),
+    *MEASURES,
 ]
 
 

@@ -14,6 +14,8 @@ SHORTCUTS = {
     "image_size": "the picture's size",
     "camera": "the camera",
     "pixels": "colour and sharpness",
+    "quality": "the photograph's quality",
+    "vcdr_measured": "the model-labelled VCDR",
     "photo_count": "a patient's number of photographs",
     "all": "all together",
 }

@@ -77,7 +77,7 @@ def study_of(config: ConfigDict, own: Dataset | None, folder: RunFolder | None =
     study = build(config, own.tasks if own else assumed_tasks(config))
     if own:  # what only a late stage needs is checked now
         for task in study.tasks:
-            if len(study.tested_folds(task)) > 1:
+            if len(study.tested_folds(task)) > 1 and not task.is_model_labelled:
                 splits.check_cohort(own.photos[own.photos.reason == ""], task, study.splits.folds)
         if study.grades_severity:
             people.mean_deviations(own.photos.mean_deviation)

@@ -17,6 +17,7 @@ from fundus_jax.runtime import process
 from fundus_jax.runtime.files import save_arrays
 from fundus_jax.spec.members import Member
 from fundus_jax.spec.study import Study
+from fundus_jax.spec.tasks import with_label_source
 from fundus_jax.tables.writing import write_table
 from fundus_jax.training.feeds import Feeds
 from fundus_jax.training.starts import starting_weights
@@ -60,7 +61,7 @@ def _evaluate(
     chosen = [member for member in members if setting_of(member.name) in best]
     maps, sectors = runner.explain(members, chosen, feeds, workdir)
     save_arrays(workdir / "saliency.npz", maps)
-    write_table(sectors, workdir / "tables/sectors.csv")
+    write_table(with_label_source(sectors, study.tasks), workdir / "tables/sectors.csv")
     process.release_memory()
     print(summary.results(study, Results(workdir)))
     return [workdir / name for name in ("predictions.csv", "metrics.csv", "tables")]
@@ -88,12 +89,17 @@ def write_statistics(
     """`simple` holds the baselines' predictions."""
     has_halves = predicted.stereo_half.any()
     write_table(
-        predicted if has_halves else predicted.drop(columns="stereo_half"),
+        with_label_source(
+            predicted if has_halves else predicted.drop(columns="stereo_half"), study.tasks
+        ),
         workdir / "predictions.csv",
     )
     tables = statistics.tables(study, predicted, simple, cohorts)
     for name, table in tables.items():
-        write_table(table, workdir / ("" if name == "metrics" else "tables") / f"{name}.csv")
+        write_table(
+            with_label_source(table, study.tasks),
+            workdir / ("" if name == "metrics" else "tables") / f"{name}.csv",
+        )
     return tables
 
 

@@ -31,7 +31,7 @@ FREE_SETTINGS = (
     *("controls", "saliency", "train.members_per_device", "train.devices_per_member"),
     "train.checkpoint_seconds",
 )
-BOUND_SETTINGS = ("data.view_degrees", "data.stereo")  # all the same
+BOUND_SETTINGS = ("data.view_degrees", "data.stereo", "data.least_quality")  # all the same
 LIBRARIES = ("jax", "flax", "optax", "grain", "numpy", "scikit-learn")
 SAVED = ("*.safetensors", "checkpoints/[0-9]*")
 

@@ -1,4 +1,4 @@
-"""All that lets a run folder of format 1 open and go on. tests/stored/ holds such folders."""
+"""All that lets an earlier release's run folder open and go on. tests/stored/ holds some."""
 
 import dataclasses
 import json
@@ -17,6 +17,7 @@ from fundus_jax.data.sources import Table
 from fundus_jax.errors import InputError
 from fundus_jax.evaluation.results import read_results
 from fundus_jax.run import changes, outputs
+from fundus_jax.runtime import parallel
 from fundus_jax.runtime.files import replacing
 from fundus_jax.runtime.ledger import LEDGER_FILE
 from fundus_jax.spec import splits
@@ -163,8 +164,7 @@ def _with_whole_folds(kept: pd.DataFrame) -> pd.DataFrame:
 
 def _complete_survey(file: Path, rows: pd.DataFrame) -> None:
     metadata = json.loads(file.read_text())
-    table = pd.DataFrame(metadata["survey"], rows.index).reindex(columns=range(len(survey.COLUMNS)))
-    table = table.set_axis(survey.COLUMNS, axis=1).astype(object)
+    table = survey.table(metadata["survey"], rows.index).astype(object)
     for row in table.index[table.sketch.isna() & (table.reason == "")]:
         photograph = Photograph.open(rows.path[row])
         found = photograph.width, photograph.height, duplicates.sketch(photograph.retina())
@@ -172,6 +172,26 @@ def _complete_survey(file: Path, rows: pd.DataFrame) -> None:
     metadata.setdefault("disc_shares", [metadata["disc_share"]] * len(rows))
     with replacing(file) as scratch:
         scratch.write_text(json.dumps(metadata | {"survey": table.to_numpy().tolist()}))
+
+
+def with_measures(
+    surveyed: pd.DataFrame, rows: pd.DataFrame, names: Sequence[str], stored: Path
+) -> pd.DataFrame:
+    """Adds those of these measures that the records in `stored` are too old to have.
+
+    They are taken at the stored discs, and only when asked for, as quality would change verdicts.
+    """
+    usable = surveyed.reason == ""
+    if not usable.any() or not (names := [name for name in names if surveyed[name].isna().all()]):
+        return surveyed
+    given = rows.assign(**surveyed[survey.DISC], mask_path="")[usable].to_dict("records")
+    found = parallel.on_all_cores(lambda row: survey.inspect(row).columns(), given, "Measuring")
+    surveyed = surveyed.assign(**survey.table(found, rows.index[usable])[names])
+    metadata = json.loads((file := stored / "metadata.json").read_text())
+    metadata["survey"] = surveyed[survey.COLUMNS].astype(object).to_numpy().tolist()
+    with replacing(file) as scratch:
+        scratch.write_text(json.dumps(metadata))
+    return surveyed
 
 
 def _seal_checkpoints(workdir: Path) -> None:

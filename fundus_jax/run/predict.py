@@ -1,15 +1,16 @@
 """The command `predict`: a finished run's unmasked models score a folder of photographs."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from fundus_jax.data import new_photographs
+from fundus_jax.data import new_photographs, records
 from fundus_jax.data.pictures import survey
 from fundus_jax.errors import InputError, first_few
+from fundus_jax.evaluation.likeness import Likeness
 from fundus_jax.evaluation.results import Results
 from fundus_jax.evaluation.scores import setting_of
 from fundus_jax.report import summary
@@ -20,6 +21,7 @@ from fundus_jax.runtime.ledger import Ledger
 from fundus_jax.spec.crops import Crop
 from fundus_jax.spec.members import Member
 from fundus_jax.spec.study import Study
+from fundus_jax.spec.tasks import LABEL_SOURCE, MODEL_LABELLED, with_label_source
 from fundus_jax.tables.writing import write_table
 
 COLUMNS = ["image", "task", "prediction", "reason", "eye", *survey.DISC, "scale", "seen_in"]
@@ -46,7 +48,7 @@ def _predict(workdir: Path, photos: Path, output: Path, degrees: float | None) -
     rows = new_photographs.framed(rows, models[0].framing, degrees)
     found, results = applied(
         lambda batch: [model.predictions(batch) for model in models],
-        new_photographs.examined(rows, study.record_size, study.view_degrees),
+        new_photographs.examined(rows, study.record_size, study.view_degrees, _doubt(folder)),
         min(len(rows), config.train.batch_size),
     )
     is_scored, names = found.reason == "", [member.name for member in members]
@@ -57,13 +59,34 @@ def _predict(workdir: Path, photos: Path, output: Path, degrees: float | None) -
         for _, runs in itertools.groupby(members, lambda member: member.task)
     ]
     table = pd.concat(tables).sort_index(kind="stable").rename(columns={"note": "warning"})
+    table = with_label_source(table, study.tasks)
     stereo = ["stereo_half"] * config.data.stereo
-    write_table(table[[*COLUMNS, *stereo, *names, "warning", *FLAGS]], output)
+    write_table(
+        table[
+            [
+                *COLUMNS,
+                *stereo,
+                *names,
+                "warning",
+                *FLAGS,
+                *survey.MEASURES,
+                *table.filter([LABEL_SOURCE]),
+            ]
+        ],
+        output,
+    )
 
     if not is_scored.any():
         raise InputError(f"No photograph in {photos} could be scored; {output} gives the reasons.")
     print(f"Scored {is_scored.sum()} of {len(rows)} photographs.", *_remarks(table), sep="\n")
     print(summary.closing([output], is_synthetic=not config.data.path))
+
+
+def _doubt(folder: RunFolder) -> Callable[[records.Record], str]:
+    try:
+        return Likeness.of(folder.cohort()).warning
+    except InputError:
+        return lambda _: "not compared with the run's photographs, whose records are gone"
 
 
 def _of_task(
@@ -101,8 +124,13 @@ def _remarks(table: pd.DataFrame) -> Iterator[str]:
     rows = table[~table.index.duplicated()]
     for reason, count in rows.reason[rows.reason != ""].value_counts().head(5).items():
         yield f"{count} not scored: {reason}."
-    if warned := (rows.warning != "").sum():
-        yield f"{warned} have a warning."
+    for warning, count in (
+        rows.warning[rows.warning != ""].str.split("; ").explode().value_counts().items()
+    ):
+        yield f"{count} have a warning: {warning}."
+    if LABEL_SOURCE in table:
+        task = table.task[table[LABEL_SOURCE] == MODEL_LABELLED].iloc[0]
+        yield f"The photographs that taught {task} were {MODEL_LABELLED}."
     if (rows.scale == "discs").any():
         yield (
             "The photographs do not share one scale with the run's, so their median disc set it. "

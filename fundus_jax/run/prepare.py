@@ -13,21 +13,23 @@ from fundus_jax.data.pictures import duplicates, stereo, survey
 from fundus_jax.data.reading import Dataset
 from fundus_jax.errors import InputError, first_few
 from fundus_jax.report import review, summary
+from fundus_jax.run import migrations
 from fundus_jax.run.folder import RunFolder
 from fundus_jax.spec import splits
 from fundus_jax.spec.study import Study
-from fundus_jax.spec.tasks import BUILT_IN
+from fundus_jax.spec.tasks import BUILT_IN, MEASURED_VCDR
 from fundus_jax.tables.columns import COVARIATE, GROUP
 from fundus_jax.tables.writing import write_table
 
 MOST_LOST = 0.2
+MOST_WITHOUT_RETINA = 0.6  # some cameras export a picture of the outer eye with each photograph
 COLUMNS = [
     *("image", "patient", "status", "reason", "split", "eye"),
     *("disc_x", "disc_y", "disc_diameter", "disc_source"),
     *(*BUILT_IN, "age", "sex", "site", "mean_deviation", "field_of_view"),
     *("identical_to", "record", "dataset", "copy_of", "note", "stereo_half"),
     *("disc_certainty", "eye_source", "eye_certainty", "width", "height"),
-    *(*FOLD_COLUMNS, "disc_reach", "camera", "corrected"),
+    *(*FOLD_COLUMNS, "disc_reach", "camera", "corrected", *survey.MEASURES),
 ]
 
 
@@ -47,10 +49,11 @@ def prepare(
             home = records.home_of(folder.path, "" if is_own else name)
             builder = dataset.source.builder(data_dir=home, config=version)
             labelled = photos.reason == ""
-            tables.append(
-                photos := cohort.with_survey(photos, builder.survey(chosen, study.view_degrees))
-            )
-            _check_losses(photos[labelled], Path(builder.data_path), folder)
+            stored, surveyed = Path(builder.data_path), builder.survey(chosen, study.view_degrees)
+            surveyed = migrations.with_measures(surveyed, chosen, _needed(study, dataset), stored)
+            tables.append(photos := cohort.with_survey(photos, surveyed))
+            _check_losses(photos[labelled], stored, folder)
+            photos = cohort.without_poor(photos, study.least_quality)
             tables[-1] = photos = _with_duplicates(photos, dataset, pinned)
             if is_own:
                 tables[-1] = photos = _with_folds(photos, study, pinned)
@@ -64,7 +67,7 @@ def prepare(
                 cohort.check_unseen(
                     kept(photos), own[(own.split != "test") | (study.splits.folds > 1)]
                 )
-            cohorts.append(Cohort(kept(photos), Path(builder.data_path)))
+            cohorts.append(Cohort(kept(photos), stored))
     finally:  # a refusal is when the reasons are needed most
         if tables:
             _write(pd.concat(tables, ignore_index=True), study, folder.path)
@@ -72,6 +75,13 @@ def prepare(
     for prepared, table in zip(cohorts, tables, strict=True):
         print(summary.cohort(prepared.photos, len(table)))
     return cohorts
+
+
+def _needed(study: Study, dataset: Dataset) -> list[str]:
+    """Of the survey's measures."""
+    covariates = [name for name in study.covariates if COVARIATE + name not in dataset.photos]
+    needs_cups = MEASURED_VCDR in study.tasks or any(map(MEASURED_VCDR.is_of, covariates))
+    return ["quality"] * (study.least_quality > 0) + [MEASURED_VCDR.label] * needs_cups
 
 
 def _in_halves(photos: pd.DataFrame, pinned: pd.DataFrame | None, has_stereo: bool) -> pd.DataFrame:
@@ -111,6 +121,8 @@ def _check_folds(photos: pd.DataFrame, study: Study) -> None:
 
 
 def _check_losses(labelled: pd.DataFrame, stored: Path, folder: RunFolder) -> None:
+    if (is_other := labelled.reason == survey.NO_RETINA).mean() <= MOST_WITHOUT_RETINA:
+        labelled = labelled[~is_other]
     if len(lost := labelled[labelled.reason != ""]) > MOST_LOST * len(labelled):
         # The cause may pass, as when a drive was gone, so the next run must look again.
         if "external" in stored.relative_to(folder.path).parts or not folder.is_bound():

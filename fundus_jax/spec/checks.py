@@ -38,6 +38,7 @@ CHECKS: Mapping[str, Check] = {
     ),
     "folds": _between(0, MOST_FOLDS),
     "data.view_degrees": (lambda value: value == 0 or 10 <= value <= 200, "0, or from 10 to 200"),
+    "data.least_quality": _between(0, 1),
     "protocol": _one_of("sealed", "paper"),
     "illumination": _one_of("corrected", "plain"),
     "image_size": _between(32, 2048),

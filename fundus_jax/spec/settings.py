@@ -49,6 +49,7 @@ def defaults() -> ConfigDict:
                 "undecided_labels": (),
                 "stereo": False,
                 "view_degrees": 30.0,
+                "least_quality": 0.0,
                 "no_patient_column": False,
                 "external": (),
                 "external_labels": dict.fromkeys(MEANINGS, ()),

@@ -39,6 +39,7 @@ class Study:
     seed: int
     record_size: int
     view_degrees: float
+    least_quality: float = 0
 
     level: str = "patient"  # of a class's main AUC; or `image`
     baselines: bool = False  # regressions on single shortcuts, for tables/controls.csv
@@ -62,6 +63,7 @@ class Study:
             "seed": config.seed,
             "record_size": config.image_size,
             "view_degrees": config.data.view_degrees,
+            "least_quality": config.data.least_quality,
             "groups": config.report.by,
             "covariates": config.covariates,
             "resamples": config.bootstrap.resamples,

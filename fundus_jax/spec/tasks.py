@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,7 @@ MAPPING_ADVICE = (
     "Say what each such word means with "
     "--config.data.{setting}.glaucoma=WORD,WORD, .normal=WORD or .excluded=WORD."
 )
+LABEL_SOURCE, MODEL_LABELLED = "label_source", "model-labelled"
 LONGEST_NAME = 60  # characters; it becomes part of file names
 
 
@@ -33,6 +34,7 @@ class Task:
     column: str
     is_class: bool = True
     positive: str = ""  # the VALUE of NAME:VALUE
+    is_model_labelled: bool = False  # then `prepare` measures its labels
 
     @classmethod
     def of(cls, name: str, column: str, found: pd.Series, positive: str = "") -> "Task":
@@ -80,7 +82,7 @@ class Task:
     def label(self) -> str:
         """Its column in photos.csv."""
         is_taken = self.name in (*columns.GIVEN, *columns.FOUND, *columns.INTERNAL)
-        return f"{self.name}_label" if is_taken else self.name
+        return f"{self.name}_label" if is_taken and not self.is_model_labelled else self.name
 
     @property
     def slug(self) -> str:
@@ -96,6 +98,8 @@ class Task:
         """Its name within a sentence."""
         if self.positive:
             return f"{self.column} {self.positive}"
+        if self.is_model_labelled:
+            return f"{MODEL_LABELLED} VCDR"
         return "VCDR" if self == VCDR else self.name.replace("_", " ")
 
     @property
@@ -138,6 +142,14 @@ class Task:
 
 GLAUCOMA, VCDR = Task("glaucoma", "glaucoma"), Task("vcdr", "vcdr", is_class=False)
 BUILT_IN = {task.name: task for task in (GLAUCOMA, VCDR)}
+MEASURED_VCDR = Task("vcdr_measured", "vcdr_measured", is_class=False, is_model_labelled=True)
+
+
+def with_label_source(table: pd.DataFrame, tasks: Iterable[Task]) -> pd.DataFrame:
+    """If a model made any task's labels, a last column says of each row where its own are from."""
+    if not (made := [task.name for task in tasks if task.is_model_labelled]) or "task" not in table:
+        return table
+    return table.assign(**{LABEL_SOURCE: np.where(table.task.isin(made), MODEL_LABELLED, "table")})
 
 
 def meanings_in(found: pd.Series, words: Mapping[str, str]) -> pd.Series:
@@ -147,4 +159,6 @@ def meanings_in(found: pd.Series, words: Mapping[str, str]) -> pd.Series:
 
 def assumed(name: str) -> Task:
     """For a command that reads no table."""
-    return BUILT_IN.get(plain(name), Task(name, name))
+    return (
+        MEASURED_VCDR if MEASURED_VCDR.is_of(name) else BUILT_IN.get(plain(name), Task(name, name))
+    )

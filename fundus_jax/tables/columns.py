@@ -12,11 +12,11 @@ GIVEN = (*TEXT, "eye", "split", *RANGES)
 FOUND = (
     *("status", "reason", "disc_source", "identical_to", "record", "dataset", "copy_of", "note"),
     *("stereo_half", "disc_certainty", "eye_source", "eye_certainty", "width", "height"),
-    *("fold", "validates", "camera", "disc_reach", "corrected"),
+    *("fold", "validates", "camera", "disc_reach", "corrected", "quality", "vcdr_measured"),
 )
 # What it only works with
 INTERNAL = (
     *("path", "mask_path", "digest", "mask_digest", "row", "surveyed", "left_out", "picture"),
-    *("sketch", "thumbnail", "disc_share", "label", "years", "age_group", "line"),
+    *("sketch", "thumbnail", "disc_share", "label", "years", "age_group", "line", "finding"),
 )
 GROUP, COVARIATE = "by ", "covariate "  # start the names of those columns

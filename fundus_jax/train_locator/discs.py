@@ -101,7 +101,7 @@ def example(square: Square, random: Random) -> tuple[inputs.Square, np.ndarray]:
     if (chance := random.random()) < 0.3 or (chance < 0.4 and disc.mean() > 0.04):
         field = camera.aperture(random, size) if chance < 0.3 else camera.cropped(random, disc)
         image, disc = image * field, disc * field
-    image, _ = camera.spoiled(random, camera.recoloured(random, image), chance=0.25, most=0.75)
+    image, _ = camera.spoiled(random, camera.recoloured(random, image), chance=0.2, most=0.75)
     return canvas.pixels_of(image), np.dstack([disc, side * disc])
 
 

@@ -38,24 +38,24 @@ def myopic(random: Random, image: Planes, disc: Map, side: float) -> Planes:
     vessels = ((image + 0.02) / (ground + 0.02)) ** random.uniform(0.7, 1.5)
     soft, around = _soft(disc), _around(ground, disc)
 
-    pink = around * random.uniform(0.9, 1.5) * colour(1, *random.uniform(0.9, 1.5, 2))
+    pink = around * random.uniform(0.9, 1.5) * colour(1, *[random.uniform(0.85, 1.3)] * 2)
     ground = mixed(ground, pink, random.uniform(0.1, 1) * np.minimum(1, 1.5 * soft))
     choroid = _ridges(random, size, random.uniform(2, 5) / scale) - 0.4
-    strength = random.uniform(0, 0.7) * edge(noise(random, size, 4) + 1, 2) * (1 - soft)
+    strength = 0.6 * random.random() ** 2 * edge(noise(random, size, 4) + 1, 2) * (1 - soft)
     ground = ground * (1 + strength * choroid * colour(1, 0.8, 0.5))
 
     outer, inner = _atrophy(random, disc, side, scale)
     for region, gains in ((outer, (0.7, 1.6)), (inner, (1.1, 2.3))):
         green = random.uniform(0.55, 0.95)
-        white = colour(1, green, green * random.uniform(0.45, 0.85)) * float(around.max())
+        white = colour(1, green, green * random.uniform(0.4, 0.8)) * float(around.max())
         sclera = white * random.uniform(*gains) * (1 + 0.2 * noise(random, size, 1 / scale))
         streaks = _ridges(random, size, random.uniform(2, 6) / scale) ** 2
-        sclera *= 1 - random.uniform(0, 0.7) * streaks * colour(0.5, 1, 1)
+        sclera *= 1 - 0.7 * random.random() ** 2 * streaks * colour(0.5, 1, 1)
         specks = noise(random, size, 7 / scale) + 0.7 * noise(random, size, 1.5 / scale)
         pigment = edge(specks + 6 * region * (1 - region) - random.uniform(1, 3), 1.5)
-        sclera *= 1 - random.uniform(0.2, 0.7) * pigment
+        sclera *= 1 - random.uniform(0, 0.7) * pigment
         ground = mixed(ground, sclera, random.uniform(0.5, 1) * region * (1 - soft))
-    image = ground * vessels * field
+    image = canvas.blurred(ground, random.uniform(0.3, 0.9)) * vessels * field
     return image / max(1, random.uniform(0.6, 1) * float(image[0].max()))
 
 
@@ -64,6 +64,7 @@ def _atrophy(random: Random, disc: Map, side: float, scale: float) -> tuple[Map,
     size, (across, down, radius) = len(disc), canvas.circle_of(disc)
     x, y = canvas.axes(size)
     ragged = 0.1 * noise(random, size, 1.5 / scale) + 0.04 * noise(random, size, 5 / scale)
+    ragged *= random.random()
     is_temporal = side and random.random() < 0.7
     way = -side if is_temporal else random.choice([-1.0, 1.0])
     along, aside = canvas.turned(float(way) * (x - across), y - down, random.normal(0, 0.45))
@@ -71,7 +72,7 @@ def _atrophy(random: Random, disc: Map, side: float, scale: float) -> tuple[Map,
     for reach in (grown * random.uniform(1, 1.8), grown):
         offset = (reach + 0.6 * scale) * random.random() ** 0.35
         distance = np.hypot(along - offset, aside * random.uniform(0.8, 1.15)) * (1 + ragged)
-        zone = edge(0.85 * scale + reach - distance, random.uniform(0.05, 0.4) * scale)
+        zone = edge(0.85 * scale + reach - distance, random.uniform(0.05, 0.6) * scale)
         if radius < 0.03:
             zone *= 0
         if random.random() < 0.35:

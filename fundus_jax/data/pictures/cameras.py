@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,8 +28,11 @@ def agree(share: float, other: float, count: int, slack: float = BIAS) -> bool:
 
 
 def scales(photos: pd.DataFrame) -> pd.DataFrame:
-    """For each row, `share`: its camera's median disc over the field's width, of `count` discs."""
-    photos, found = photos.sort_values("digest"), pd.DataFrame(index=photos.index)
+    """For each row, `share`: its camera's median disc over the field's width, of `count` discs.
+
+    The rows that were looked at for it have their `finding`, so that no disc is located twice.
+    """
+    photos, found = photos.sort_values("digest"), pd.DataFrame({"finding": None}, photos.index)
     readable = photos[photos.digest != ""]
     if readable.empty:
         return found.assign(share=np.nan, count=0)
@@ -36,7 +40,10 @@ def scales(photos: pd.DataFrame) -> pd.DataFrame:
     is_sampled = (groups.groupby(groups).cumcount() < GROUP_SAMPLE) | (
         np.arange(len(groups)) < SAMPLE
     )
-    shares = survey.disc_shares(readable[is_sampled])
+    sample = readable[is_sampled]
+    looks = parallel.on_all_cores(_look, sample.to_dict("records"), "Measuring discs")
+    looked = pd.DataFrame(looks, sample.index, ["share", "finding"])
+    shares, found = looked.share.dropna(), found.assign(finding=looked.finding)
     if shares.empty:
         return found.assign(share=np.nan, count=0)
     cameras = groups.map(_joined(shares, groups)).fillna(0)
@@ -49,6 +56,11 @@ def scales(photos: pd.DataFrame) -> pd.DataFrame:
     for _, own in shares.groupby(cameras):
         _check_one_scale(own, readable.path)
     return found.assign(share=pick(pd.Series.median), count=pick(len))
+
+
+def _look(row: Mapping[Any, Any]) -> tuple[float, survey.Finding]:
+    finding = survey.inspect(row)
+    return finding.disc_share, finding.without_pixels()
 
 
 def _groups(photos: pd.DataFrame) -> pd.Series:

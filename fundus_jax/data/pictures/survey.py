@@ -1,33 +1,41 @@
-"""One photograph's field of view, disc and side, or the reason why it is excluded."""
+"""One photograph's field of view, disc, side, cup and quality, or the reason why it is excluded."""
 
+import contextlib
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fundus_jax.anatomy import cup, grader, widefield
+from fundus_jax.anatomy.cup import Cup
 from fundus_jax.anatomy.disc import Disc, disc_in_mask
-from fundus_jax.anatomy.locator import Locator
+from fundus_jax.anatomy.locator import SURE, Locator
 from fundus_jax.anatomy.retina import Retina
 from fundus_jax.data.pictures import duplicates, stereo
 from fundus_jax.data.pictures.masks import read_mask
 from fundus_jax.data.pictures.photographs import Photograph
 from fundus_jax.errors import PhotographError
-from fundus_jax.runtime import parallel
+from fundus_jax.spec.tasks import MEASURED_VCDR
 
 DOUBTFUL_SIDE = (
     "the picture looks like the other eye's, so it is upside down or mirrored, or its side is wrong"
 )
+POOR_QUALITY = "poor quality, so it may be ungradable"
+NO_RETINA = "no retina in the picture"
+ULTRA_WIDE = "an ultra-widefield picture"
 CONTRADICTION = 3.0  # a logit; of 470 real photographs 1 passes it, and 462 if upside down
 DISC = ["disc_x", "disc_y", "disc_diameter"]
-DIGITS = dict.fromkeys([*DISC, "disc_reach"], 1) | {"disc_certainty": 3, "eye_certainty": 3}
+MEASURES = ["quality", MEASURED_VCDR.label]
+DIGITS = dict.fromkeys([*DISC, "disc_reach"], 1)
+DIGITS |= dict.fromkeys(["disc_certainty", "eye_certainty", *MEASURES], 3)
 # Stored with the records, in this order
 COLUMNS = [
     *("reason", "disc_x", "disc_y", "disc_diameter", "disc_source"),
     *("disc_certainty", "eye", "eye_source", "eye_certainty", "width", "height", "sketch"),
-    *("note", "disc_reach"),
+    *("note", "disc_reach", *MEASURES),
 ]
 
 
@@ -43,6 +51,8 @@ class Finding:
     eye: str = ""
     eye_source: str = ""  # manifest, dicom or locator
     eye_certainty: float = math.nan
+    quality: float = math.nan
+    cup: Cup | None = None
     notes: list[str] = dataclasses.field(default_factory=list)  # doubts that exclude nothing
 
     def columns(self) -> list[object]:
@@ -56,7 +66,18 @@ class Finding:
             duplicates.sketch(self.retina) if self.retina else None,
             "; ".join(self.notes),
             self.outline.reach_from(disc.x, disc.y) if self.outline and disc else math.nan,
+            round(self.quality, 3),
+            round(self.cup.ratio, 3) if self.cup else math.nan,
         ]
+
+    @property
+    def disc_share(self) -> float:
+        """The disc's diameter over the field's width."""
+        return self.disc.diameter / self.retina.field.width if self.disc and self.retina else np.nan
+
+    def without_pixels(self) -> "Finding":
+        """Small enough to keep for many photographs. `inspect` gives them back."""
+        return dataclasses.replace(self, photograph=None, retina=None)
 
     def infer_eye(self, right_eye: float) -> None:
         if not self.eye:
@@ -66,25 +87,24 @@ class Finding:
             self.notes.append(DOUBTFUL_SIDE)
 
 
+def table(rows: Sequence[Sequence[object]], index: pd.Index) -> pd.DataFrame:
+    """Of stored columns. Those that were added since are empty."""
+    stored = pd.DataFrame(rows, index).reindex(columns=range(len(COLUMNS)))
+    return stored.set_axis(COLUMNS, axis=1)
+
+
 def has_sure_side(photos: pd.DataFrame) -> pd.Series:
     """Which rows can be mirrored into right eyes, or cut into sectors."""
     is_doubted = photos.note.astype(str).str.contains(DOUBTFUL_SIDE, regex=False)
     return (photos.eye != "") & ~is_doubted
 
 
-def disc_shares(photos: pd.DataFrame) -> pd.Series:
-    """The disc's diameter over the field's width, for the rows in which it is known."""
-
-    def share(row: Mapping[Any, Any]) -> float:
-        found = inspect(row, needs_eye=False)
-        disc, retina = found.disc, found.retina
-        return disc.diameter / retina.field.width if disc and retina else np.nan
-
-    shares = parallel.on_all_cores(share, photos.to_dict("records"), "Measuring discs")
-    return pd.Series(shares, photos.index, float).dropna()
-
-
-def inspect(row: Mapping[Any, Any], needs_eye: bool = True) -> Finding:
+def inspect(row: Mapping[Any, Any]) -> Finding:
+    """If the row has an earlier `finding`, its photograph is only opened again."""
+    if isinstance(earlier := row.get("finding"), Finding) and earlier.disc:
+        with contextlib.suppress(PhotographError):  # the file may be gone by now
+            photograph = Photograph.open(row["path"]).half(row["stereo_half"])
+            return dataclasses.replace(earlier, photograph=photograph, retina=photograph.retina())
     finding = Finding(eye=row["eye"], eye_source=row["eye"] and "manifest")
     try:
         finding.photograph = photograph = Photograph.open(row["path"]).half(row["stereo_half"])
@@ -107,25 +127,34 @@ def inspect(row: Mapping[Any, Any], needs_eye: bool = True) -> Finding:
     except PhotographError as error:
         finding.reason = str(error)
         return finding
+    grade = grader.grade(retina)
+    finding.quality = grade.quality
     if disc:
         finding.disc, finding.disc_source = disc, source
-        _complete(finding, retina, disc, needs_eye)
+        _complete(finding, retina, disc)
     else:
-        _locate(finding, retina)
+        _locate(finding, retina, grade.shows_retina)
+    if finding.disc and np.isfinite(finding.disc.diameter):
+        finding.cup = cup.measure(retina, finding.disc)
+    if finding.disc and finding.quality < grader.GRADABLE:
+        finding.notes.append(POOR_QUALITY)
     return finding
 
 
-def inspect_file(path: str, needs_eye: bool = True, **given: object) -> Finding:
+def inspect_file(path: str, **given: object) -> Finding:
     """A photograph that has no row in a table. `given` holds any of a row's columns."""
     nothing = {"mask_path": "", "eye": "", "stereo_half": 0}
     no_disc = dict.fromkeys(DISC, math.nan)
-    return inspect({"path": path, **nothing, **no_disc, **given}, needs_eye)
+    return inspect({"path": path, **nothing, **no_disc, **given})
 
 
-def _locate(finding: Finding, retina: Retina) -> None:
-    sighting = Locator().locate(retina)
+def _locate(finding: Finding, retina: Retina, shows_retina: bool) -> None:
+    sighting = Locator().locate(retina) if shows_retina else None
     finding.disc_certainty = sighting.certainty if sighting else 0
-    if sighting and sighting.is_found:
+    is_sure = sighting and sighting.certainty >= SURE and not widefield.is_tiny(sighting, retina)
+    if not is_sure and widefield.is_ultra_wide(retina):
+        finding.reason = ULTRA_WIDE
+    elif sighting and sighting.is_found:
         finding.disc, finding.disc_source = sighting.disc, "locator"
         finding.outline = sighting.disc
         right_eye = sighting.right_eye
@@ -133,18 +162,17 @@ def _locate(finding: Finding, retina: Retina) -> None:
             right_eye = Locator().right_eye(retina, sighting.disc, finding.eye)
         finding.infer_eye(right_eye)
     else:
-        finding.reason = "no disc found"
+        finding.reason = "no disc found" if shows_retina else NO_RETINA
 
 
-def _complete(finding: Finding, retina: Retina, disc: Disc, needs_eye: bool) -> None:
+def _complete(finding: Finding, retina: Retina, disc: Disc) -> None:
     """Adds what is missing to a disc whose centre is given, and checks the side."""
     if np.isnan(disc.diameter) and (sighting := Locator().outline(retina, disc.x, disc.y)):
         finding.disc = disc = dataclasses.replace(disc, diameter=sighting.disc.diameter)
         finding.outline = sighting.disc
     if np.isnan(disc.diameter):
         finding.notes.append("no disc shows at the given centre, so its diameter is unknown")
-    if needs_eye:
-        finding.infer_eye(Locator().right_eye(retina, disc, finding.eye))
+    finding.infer_eye(Locator().right_eye(retina, disc, finding.eye))
 
 
 def _given_disc(

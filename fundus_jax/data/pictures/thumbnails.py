@@ -4,11 +4,14 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from jaxtyping import UInt8
 
+from fundus_jax.anatomy.cup import Cup
 from fundus_jax.data.pictures.survey import Finding
 
-FIELD_COLOUR, DISC_COLOUR = (255, 200, 90), (90, 255, 255)  # BGR
+FIELD_COLOUR, DISC_COLOUR, CUP_COLOUR = (255, 200, 90), (90, 255, 255), (255, 120, 0)  # BGR
 SUBPIXEL = 4  # bits
+INSET = 80  # pixels
 
 
 def save(finding: Finding, path: Path) -> None:
@@ -27,4 +30,17 @@ def save(finding: Finding, path: Path) -> None:
         draw((disc.x, disc.y, 1 / scale, 1 / scale), DISC_COLOUR)
         if not np.isnan(disc.diameter):
             draw((disc.x, disc.y, disc.diameter / 2, disc.diameter / 2), DISC_COLOUR)
+    if disc and finding.cup and min(picture.shape[:2]) >= 2 * INSET:
+        # In the lower corner that is farther from the disc
+        columns = np.s_[-INSET:] if scale * disc.x < picture.shape[1] / 2 else np.s_[:INSET]
+        picture[-INSET:, columns] = _close_up(finding.cup)
     path.write_bytes(cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes())
+
+
+def _close_up(cup: Cup) -> UInt8[np.ndarray, "inset inset 3"]:
+    picture = cv2.cvtColor(cup.picture, cv2.COLOR_RGB2BGR)
+    for mask, colour in ((cup.disc, DISC_COLOUR), (cup.cup, CUP_COLOUR)):
+        outlines, _ = cv2.findContours(np.uint8(mask), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)  # type: ignore[call-overload]
+        cv2.drawContours(picture, outlines, -1, colour, 1, cv2.LINE_AA)
+    margin = (len(picture) - INSET) // 2
+    return picture[margin : margin + INSET, margin : margin + INSET]

@@ -7,6 +7,7 @@ import matplotlib.figure
 import pandas as pd
 import scipy.stats
 
+from fundus_jax.anatomy.grader import GRADABLE
 from fundus_jax.report.blocks import Blocks, Figure, Heading, Report, Table, Text
 from fundus_jax.report.words import chance, kinds_of_reason, number
 from fundus_jax.spec.tasks import Task
@@ -178,6 +179,9 @@ def describe(rows: pd.DataFrame, everyone: pd.DataFrame) -> Iterator[tuple[str, 
         yield from shares("Sex", rows.sex, everyone.sex)
     if everyone.years.count():
         yield "Age, mean ± deviation", mean_and_deviation(rows, "years")
+    if everyone.quality.count():
+        yield "Quality, mean ± deviation", mean_and_deviation(rows, "quality", 2)
+        yield "Poor quality", f"{(rows.quality < GRADABLE).mean():.0%}"
 
 
 def shares(title: str, cells: pd.Series, everyones: pd.Series) -> Iterator[tuple[str, str]]:
@@ -185,10 +189,10 @@ def shares(title: str, cells: pd.Series, everyones: pd.Series) -> Iterator[tuple
         yield f"{title}: {group}", f"{(cells == group).mean():.0%}" if len(cells) else ""
 
 
-def mean_and_deviation(rows: pd.DataFrame, column: str) -> str:
+def mean_and_deviation(rows: pd.DataFrame, column: str, digits: int = 1) -> str:
     if not privacy.is_enough(rows.dropna(subset=column)):
         return ""
-    return f"{number(rows[column].mean(), 1)} ± {number(rows[column].std(), 1)}"
+    return f"{number(rows[column].mean(), digits)} ± {number(rows[column].std(), digits)}"
 
 
 def _labels(rows: pd.DataFrame, everyone: pd.DataFrame, task: Task) -> Iterator[tuple[str, str]]:

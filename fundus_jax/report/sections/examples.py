@@ -48,7 +48,7 @@ def _drawn_record() -> records.Record:
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "eye.png"
         path.write_bytes(cv2.imencode(".png", pixels[..., ::-1])[1].tobytes())
-        found = survey.inspect_file(str(path), needs_eye=False, eye="right", **disc)
+        found = survey.inspect_file(str(path), eye="right", **disc)
         record = records.make_record(found, PAPER_DEGREES, np.nan, DRAWN_SIZE, PAPER_DEGREES)
     assert record
     return record

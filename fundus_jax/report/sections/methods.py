@@ -8,6 +8,7 @@ from fundus_jax.report.blocks import Blocks, Bullets, Heading, Report, Text
 from fundus_jax.report.words import counted, listed, percents, setting_name, shortcut_name
 from fundus_jax.spec.members import Member
 from fundus_jax.spec.study import Gradients, Occlusion, Study
+from fundus_jax.spec.tasks import MEASURED_VCDR
 
 DISC_SOURCES = {
     "manifest": "given by the table",
@@ -19,7 +20,7 @@ DISC_SOURCES = {
 def blocks(report: Report) -> Blocks:
     study = report.study
     yield Heading("Methods")
-    parts = [_data(study, report.own.photos)]
+    parts = [_data(study, report.own.photos, report.results.table("shortcuts").shortcut.tolist())]
     if study.members:
         parts += [
             _inputs(study),
@@ -43,7 +44,7 @@ def blocks(report: Report) -> Blocks:
         yield Bullets(study.departures)
 
 
-def _data(study: Study, own: pd.DataFrame) -> Iterator[str]:
+def _data(study: Study, own: pd.DataFrame, shortcuts: list[str]) -> Iterator[str]:
     if study.paper:
         yield f"The study follows {study.paper}."
     yield f"It used {len(own)} photographs of {own.patient.nunique()} patients."
@@ -53,6 +54,11 @@ def _data(study: Study, own: pd.DataFrame) -> Iterator[str]:
     yield f"The optic disc was {listed(sources)} of them."
     if inferred := (own.eye_source == "locator").sum():
         yield f"A U-Net inferred the side of {inferred}."
+    if own.quality.count():
+        rule = f"those below {study.least_quality:g} were" if study.least_quality else "none was"
+        yield f"A network graded their quality from 0 to 1, and {rule} excluded for it."
+    if MEASURED_VCDR in study.tasks or MEASURED_VCDR.name in shortcuts:
+        yield f"The {MEASURED_VCDR.noun} came from a U-Net's outlines of cup and disc."
     view = (
         f"Photographs wider than {study.view_degrees:g}° were cut to that view around the disc, "
         "and all"
@@ -197,8 +203,8 @@ def _verdict(report: Report) -> Iterator[str]:
         "class its fitted probability from them was added. The label's slope in residual "
         "deviations, d, gives the adjusted AUC Φ(d/√2), or for a measurement the correlation "
         "d/√(1 + d²). Errors were HC3, with a max-T critical value over the settings of one "
-        "policy. Evidence needed d's lower bound to exceed zero, and twice what colour and "
-        "sharpness took from d."
+        "policy. Evidence needed d's lower bound to exceed zero, and twice what colour, "
+        "sharpness and quality took from d."
     )
 
 

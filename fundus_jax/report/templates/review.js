@@ -67,6 +67,8 @@ function paint(figure) {
     photo.image,
     photo.disc_source && `disc: ${source(photo.disc_source, photo.disc_certainty)}`,
     photo.eye_source && `side: ${source(photo.eye_source, photo.eye_certainty)}`,
+    photo.quality != null && `quality ${photo.quality.toFixed(2)}`,
+    photo.vcdr_measured != null && `model-labelled VCDR ${photo.vcdr_measured.toFixed(2)}`,
   ];
   const remarks = [
     photo.reason && `Excluded: ${photo.reason}.`,
