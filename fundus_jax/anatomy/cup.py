@@ -31,7 +31,8 @@ def measure(retina: Retina, disc: Disc, model: Model = CUP) -> Cup | None:
     """None if no disc shows there. A disc without a cup has a ratio of 0."""
     frame = Frame.centred(disc.x, disc.y, CLOSE_UP * disc.diameter)
     picture = retina.cut(frame, model.size)
-    in_disc, in_cup = np.moveaxis(scipy.special.expit(model(picture)), -1, 0)
+    logits = cv2.GaussianBlur(model(picture), (0, 0), 1)  # or a vessel would dent an outline
+    in_disc, in_cup = cv2.split(scipy.special.expit(logits))
     in_disc = _largest_region(in_disc)
     in_cup = _largest_region(np.minimum(in_cup, in_disc))
     if (in_disc > 0.5).mean() < 0.1:  # a third of what the frame was made for

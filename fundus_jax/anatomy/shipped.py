@@ -36,7 +36,7 @@ class Model:
 
 
 LOCATOR = Model("locator", 128, inputs.local_contrast)
-CUP = Model("cup", 96, inputs.standardised)
+CUP = Model("cup", 64, inputs.standardised)
 GRADER = Model("grader", 128, inputs.with_detail)
 
 

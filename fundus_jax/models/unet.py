@@ -82,7 +82,7 @@ class Outliner(UNet):
     """Two logits for each pixel of a close-up: that it lies in the disc, and in the cup."""
 
     def __init__(self, rngs: nnx.Rngs):
-        super().__init__(widths := (12, 24, 40, 64, 96), rngs)
+        super().__init__(widths := (16, 32, 48, 80), rngs)
         self.head = nnx.Linear(widths[0], 2, rngs=rngs)
 
     def __call__(self, images: Images, training: bool) -> TwoMaps:

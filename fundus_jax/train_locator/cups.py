@@ -19,16 +19,22 @@ from fundus_jax.train_locator.rounds import Course, Source
 from fundus_jax.training import losses
 
 SHARES = {"refuge_crops": 2, "drishti_gs": 1.5, "small_cups": 1}
-STORED_SIZE, STORED_SIDE = 144, 2.4  # pixels, and diameters of the disc
+STORED_SIZE, STORED_SIDE = 104, 2.4  # pixels, and diameters of the disc
 
 Square = tuple[UInt8[np.ndarray, "stored stored 3"], UInt8[np.ndarray, "stored stored 2"]]
 
 
 def train(sets: Mapping[str, list[Eye]], folder: Path, epochs: int) -> Model:
     sources = {
-        name: Source(SHARES[name], [[_square(eye)] for eye in eyes]) for name, eyes in sets.items()
+        name: Source(SHARES[name], [[_square(eye)] * _repeats(eye) for eye in eyes])
+        for name, eyes in sets.items()
     }
     return Course(CUP, example, losses.disc_and_cup).train(sources, epochs, (5e-3, 2e-4), folder)
+
+
+def _repeats(eye: Eye) -> int:
+    """Large cups are rare in these data, and a network would shrink them to the usual size."""
+    return (1, 2, 6)[np.searchsorted([0.55, 0.65], ratio(eye))]
 
 
 def _square(eye: Eye) -> Square:
@@ -42,19 +48,18 @@ def _square(eye: Eye) -> Square:
 def example(square: Square, random: Random) -> tuple[inputs.Square, np.ndarray]:
     """The targets are the masks of the disc and of the cup."""
     x, y = camera.reframed(random, CUP.size, 0.15, 0.4, 0.05)
-    # The data sets have few large cups and few small ones, so the disc's middle swells or shrinks.
+    # The disc's middle swells or shrinks, and its cup with it.
     radii = np.hypot(x, y) * 2 * cup.CLOSE_UP
-    swelling = np.exp(random.uniform(-0.75, 0.45) * np.maximum(1 - radii**2, 0))
-    scale = swelling * (cup.CLOSE_UP / STORED_SIDE)
-    across, down = random.choice([-1, 1], 2).tolist()
-    image, masks = (canvas.sampled(one, across * scale * x, down * scale * y) for one in square)
+    swelling = np.exp(random.uniform(-0.55, 0.3) * np.maximum(1 - radii**2, 0))
+    scale, way = swelling * (cup.CLOSE_UP / STORED_SIDE), random.choice([-1, 1]).item()
+    image, masks = (canvas.sampled(one, way * scale * x, scale * y) for one in square)
     if random.random() < 0.2:
         image = diseases.paled(random, image, masks[0])
     if random.random() < 0.3:
         image = image * camera.cropped(random, masks[0])
-    image, _ = camera.spoiled(random, camera.recoloured(random, image), chance=0.15, most=0.6)
+    image, _ = camera.spoiled(random, camera.recoloured(random, image), chance=0.1, most=0.6)
     if random.random() < 0.5:
-        image = camera.coarsened(random, image, 0.4)
+        image = camera.coarsened(random, image, 0.6)
     return canvas.pixels_of(image), cv2.merge(list(masks))
 
 

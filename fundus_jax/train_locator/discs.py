@@ -32,15 +32,19 @@ class Square(NamedTuple):
     is_myopic: bool
 
 
-def train(sets: Mapping[str, list[Eye]], folder: Path, epochs: int) -> Model:
+def train(sets: Mapping[str, list[Eye]], folder: Path, epochs: int, start: str = "") -> Model:
+    """A third of the epochs go into a first network, unless `start` is the folder of one."""
     course = Course(LOCATOR, example, losses.disc_and_side)
-    annotated = {name: eyes for name, eyes in sets.items() if eyes[0].mask is not None}
-    first = course.train(_sources(annotated), epochs // 3, (4e-3, 2e-3), folder / "annotated")
+    if start:
+        first, rates = dataclasses.replace(LOCATOR, folder=Path(start)), (1.2e-3, 5e-5)
+    else:
+        annotated = {name: eyes for name, eyes in sets.items() if eyes[0].mask is not None}
+        first = course.train(_sources(annotated), epochs // 3, (4e-3, 2e-3), folder / "annotated")
+        epochs, rates = epochs - epochs // 3, (3e-3, 1e-4)
     everything = {name: model_labelled(eyes, Locator(first)) for name, eyes in sets.items()}
     # Shown so much painted atrophy, it would take a sharply drawn rim for more.
     everything["drawn"] = drawn_eyes(folder)
-    rest = epochs - epochs // 3
-    return course.train(_sources(everything), rest, (3e-3, 1e-4), folder / "everything", first)
+    return course.train(_sources(everything), epochs, rates, folder / "everything", first)
 
 
 def _sources(sets: Mapping[str, list[Eye]]) -> dict[str, Source]:

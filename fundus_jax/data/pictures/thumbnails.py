@@ -11,7 +11,7 @@ from fundus_jax.data.pictures.survey import Finding
 
 FIELD_COLOUR, DISC_COLOUR, CUP_COLOUR = (255, 200, 90), (90, 255, 255), (255, 120, 0)  # BGR
 SUBPIXEL = 4  # bits
-INSET = 80  # pixels
+INSET = 72  # pixels
 
 
 def save(finding: Finding, path: Path) -> None:
@@ -38,9 +38,9 @@ def save(finding: Finding, path: Path) -> None:
 
 
 def _close_up(cup: Cup) -> UInt8[np.ndarray, "inset inset 3"]:
-    picture = cv2.cvtColor(cup.picture, cv2.COLOR_RGB2BGR)
+    picture = cv2.resize(cv2.cvtColor(cup.picture, cv2.COLOR_RGB2BGR), (INSET, INSET))
     for mask, colour in ((cup.disc, DISC_COLOUR), (cup.cup, CUP_COLOUR)):
-        outlines, _ = cv2.findContours(np.uint8(mask), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)  # type: ignore[call-overload]
+        inside = cv2.resize(mask * np.uint8(255), (INSET, INSET)) // 128
+        outlines, _ = cv2.findContours(inside, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
         cv2.drawContours(picture, outlines, -1, colour, 1, cv2.LINE_AA)
-    margin = (len(picture) - INSET) // 2
-    return picture[margin : margin + INSET, margin : margin + INSET]
+    return picture
