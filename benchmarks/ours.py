@@ -129,6 +129,8 @@ def setting(
     """A member of the study: loading, its mask, illumination, augmentation and the step."""
     stored = from_records(Path(records)) if records else drawn(size, 4 * batch)
     resident = Resident(stored) if device_memory() else None
+    if not resident and window < size:  # as a study does on a CPU
+        resident = Resident(stored, window)
     source = functools.partial(through_grain if records else at_random, stored, resident, batch)
     seeds = [number * SEEDS // members for number in range(members)]
 
@@ -137,6 +139,17 @@ def setting(
         return batches if fed else itertools.repeat(jax.device_put(next(batches)))
 
     return stepping(model, CropView(window, sealed=True), members, feed, batch, members > 1)
+
+
+def feeding(batch: int, windows: list[int], records: str, kept: bool) -> Callable[[], float]:
+    """One batch for each of these windows, and no step."""
+    stored = from_records(Path(records))
+    residents = [Resident(stored, window) if kept else None for window in windows]
+    streams = [
+        Ensemble(1).feed([0], functools.partial(through_grain, stored, one, batch), one)
+        for one in residents
+    ]
+    return lambda: len([jax.block_until_ready([jax.device_put(next(one)) for one in streams])])
 
 
 def probe(size: int, crops: list[tuple[str, float]], records: str) -> Callable[[], float]:
@@ -201,6 +214,5 @@ def at_random(
 
 
 if __name__ == "__main__":
-    timing.serve(
-        {job.__name__: job for job in (training, prediction, saliency, occlusion, setting, probe)}
-    )
+    jobs = training, prediction, saliency, occlusion, setting, feeding, probe
+    timing.serve({job.__name__: job for job in jobs})

@@ -51,13 +51,17 @@ class Side:
 
 
 def serve(jobs: Mapping[str, Job]) -> None:
-    """For each line of input, works for a second or more and prints the count a second."""
+    """For each line of input, works for a second or more and prints the count a second.
+
+    A request's `clock` names another function of `time`, such as `process_time`.
+    """
     request = json.loads(sys.argv[1])
+    clock = getattr(time, request.pop("clock", "perf_counter"))
     work = jobs[request.pop("job")](**request)
     for _ in sys.stdin:
         work()  # a virtual machine takes back an idle process's free memory
-        start, count = time.perf_counter(), 0.0
-        while (elapsed := time.perf_counter() - start) < 1:
+        start, count = clock(), 0.0
+        while (elapsed := clock() - start) < 1:
             count += work()
         print(count / elapsed, flush=True)
 

@@ -165,6 +165,15 @@ def pipeline(options: Namespace, scratch: Path) -> None:
         rates = race(sides, options.rounds)
         row(model, f"{size} px", f"{window} px", *map(spread, rates), ratio(*rates))
 
+    windows = [
+        window_size(True, size, 512, True) for policy, size in CROPS if policy == "periphery"
+    ]
+    request = {"batch": BATCH, "windows": windows, "records": records(512), "clock": "process_time"}
+    sides = [Side("ours", job="feeding", kept=kept, **request) for kept in (False, True)]
+    spent = [[1000 / rate for rate in rates] for rates in race(sides, options.rounds)]
+    header("CPU ms to feed nine windows a step: reading records", "Windows kept", "Ratio")
+    row(*map(spread, spent), ratio(*spent))
+
 
 def groups(options: Namespace, scratch: Path) -> None:
     counts, sizes = ((1, 3, 9), (32, 128, 224)) if machine.accelerators() else ((1, 3), (32, 128))

@@ -2,22 +2,27 @@
 
 import errno
 import fcntl
+import json
 import re
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import planned
 from test_training import batches
 
 from fundus_jax.errors import InputError
 from fundus_jax.models import network
-from fundus_jax.runtime import machine
-from fundus_jax.training import ensemble, layout, resident
+from fundus_jax.runtime import hosts, machine
+from fundus_jax.spec import cost
+from fundus_jax.training import ensemble, feeds, layout, resident, tuning
 from fundus_jax.training.batches import Batches, examples
+from fundus_jax.views.crop import CropView, Mask, only_window
 
 
 @pytest.fixture
@@ -74,6 +79,77 @@ def test_a_study_compiles_its_large_programs_ahead(
     assert len(re.findall(r"Finished XLA compilation of jit\((alone|together)", caplog.text)) == 2
     predictions = pd.read_csv(run / "predictions.csv")
     assert predictions.model.nunique() == 8 and predictions.prediction.between(0, 1).all()
+
+
+@pytest.mark.parametrize("side", [32, 33])
+def test_a_window_that_was_cut_beforehand_gives_the_same_input(side):
+    record, view = batches(1, 0).examples[0], jax.jit(CropView(side, sealed=True))
+    random, mask = np.random.default_rng(0), Mask.of("periphery", 45)
+    image = random.integers(256, size=(64, 64, 3), dtype=np.uint8)
+    field = {"ellipses": np.full((2, 4), 32.0), "box": np.array([0, 0, 64, 64.0])}
+    for disc in random.uniform(0, 64, (8, 2)).astype(np.float32):
+        whole = {**record, **field, "image": image, "disc": disc}
+        found, expected = (
+            view(one, mask, jax.random.key(1))[0] for one in (only_window(whole, side), whole)
+        )
+        np.testing.assert_allclose(found, expected, atol=1e-6)
+        assert expected.std() > 0
+
+
+def test_windows_that_stay_in_memory_train_the_same_models(study, rows, monkeypatch):
+    settings = {"image_size": 64, "sweep.onh": "()", "sweep.periphery": "(20,)", "train.epochs": 1}
+    cut = mock.Mock(wraps=only_window)
+    monkeypatch.setattr(resident, "only_window", cut)
+    runs = [study(rows, "train", settings=settings)]
+    assert cut.call_count == len(rows) + 1
+    monkeypatch.setattr(feeds, "CPU_SHARE", 0)
+    runs.append(study(rows, "train", workdir="read", settings=settings))
+    kept, read = (
+        pd.read_csv(run / "models/glaucoma-periphery20-seed0/history.csv") for run in runs
+    )
+    pd.testing.assert_frame_equal(kept, read, atol=1e-5)
+    assert cut.call_count == len(rows) + 1
+
+
+@pytest.mark.parametrize(("stacked_seconds", "expected"), [(2.0, 9), (4.0, 1)])
+def test_the_faster_group_size_wins_and_is_kept(as_gpu, tmp_path, stacked_seconds, expected):
+    as_gpu()
+    kin = [one for one in planned("roar.py:glaucoma").members if one.view.side == 160]
+    timed = mock.Mock(side_effect=lambda some: {1: 1.0, 3: stacked_seconds}[len(some)])
+    assert tuning.most_per_device(kin, 100, 3, timed, tmp_path) == 1 and not timed.called
+    for _ in range(2):
+        assert tuning.most_per_device(kin, 30_000, 3, timed, tmp_path) == expected
+    assert timed.call_count == 2
+
+
+@pytest.mark.cluster
+def test_a_long_study_times_its_groups_on_the_device(study, rows, as_gpu, monkeypatch):
+    as_gpu()
+    monkeypatch.setattr(tuning, "WORTHWHILE_STEPS", 0)
+    run = study(rows, "train", settings={"sweep.onh": "(10,20,30)", "train.epochs": 1})
+    (found,) = (json.loads(file.read_text()) for file in run.glob("group_sizes/tiny_32px_*.json"))
+    alone, stacked = (found["seconds_per_member"][size] for size in "12")
+    assert min(alone, stacked) > 0 and (found["most"] > 1) == (stacked < alone)
+    assert len(list(run.glob("models/*/weights.safetensors"))) == 4
+
+
+def test_a_plan_allows_for_reading_what_does_not_stay_on_the_device(monkeypatch):
+    monkeypatch.setattr(machine, "accelerators", lambda: ["a small GPU"])
+    monkeypatch.setattr(machine, "accelerator_memory", lambda: 16e9)
+    members = {one.view.side: one for one in planned("roar.py:glaucoma").members}
+    seconds = [cost.reading_seconds(members[side], 24_000, 512) for side in (512, 32)]
+    assert seconds == [pytest.approx(0.011, abs=0.001), 0]
+
+
+def test_hosts_meet_about_once_a_second_and_not_at_every_step(monkeypatch):
+    clock, met = [0.0], []
+    monkeypatch.setattr(hosts.time, "monotonic", lambda: clock[0])
+    pace = hosts.Pace(lambda own: met.append(clock[0]) or [own, own])
+    for _ in range(1000):
+        clock[0] += 0.01
+        pace.poll(lambda: 0)
+    assert len(met) < 20 and np.diff(met).max() < 1.1
+    assert pace.poll(lambda: 7, now=True) == [7, 7]
 
 
 def test_only_small_inputs_are_stacked_and_records_leave_them_less_room(as_gpu):

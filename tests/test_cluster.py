@@ -111,6 +111,19 @@ def test_a_signal_to_one_host_saves_and_stops_both(launch, cohort_file, tmp_path
     assert "Resuming" in leader.log() and "Resuming" in succeeded(launch(*arguments, devices=4))
 
 
+def test_each_host_saves_the_members_that_it_holds(launch, cohort_file, tmp_path):
+    arguments = "train", *flags(cohort_file, tmp_path / "run", LONG | {"sweep.onh": "(30,)"})
+    leader, follower = two_hosts(launch, *arguments)
+    wait_for(tmp_path / "run", "models/*/events*", leader)
+    leader.terminate()
+    assert [leader.wait(60), follower.wait(60)] == [143, 143], leader.log()
+    steps = [
+        seal.parent.name for seal in (tmp_path / "run").glob("models/*/checkpoints/*/seal.json")
+    ]
+    assert len(steps) == 2 and len(set(steps)) == 1
+    assert succeeded(launch(*arguments)).count(f"at step {steps[0]} of") == 2
+
+
 def test_the_leaders_refusal_reaches_the_other_host(launch, tmp_path):
     for host in two_hosts(launch, *flags(tmp_path / "gone.csv", tmp_path / "run")):
         assert host.wait(60) == 1 and "Cannot find" in host.log() and "Traceback" not in host.log()

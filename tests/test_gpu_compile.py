@@ -14,6 +14,8 @@ from jax.sharding import PartitionSpec as P
 
 from fundus_jax.attribution import gradients
 from fundus_jax.models import network
+from fundus_jax.runtime import machine
+from fundus_jax.spec import cost
 from fundus_jax.training import ensemble, extraction, groups, layout, learners, step
 
 pytestmark = pytest.mark.gpu_compile
@@ -135,6 +137,9 @@ def compiled(side, count, alone=False):
         f"and {traffic(text) / here / 1e9:.1f} GB; {needed / 1e9:.1f} GB of memory"
     )
     assert needed < layout.USABLE * MEMORY
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(machine, "accelerators", lambda: ["H100"])
+        assert here * cost.member_bytes(first) == pytest.approx(needed, rel=0.15)
     assert not re.search(r"feature_group_count=([2-9]|\d\d)", text)
     assert plan.batch_parts(size) > 1 or not re.search(COLLECTIVES, text)
     return arithmetic(text) / here, traffic(text) / here

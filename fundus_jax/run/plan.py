@@ -49,7 +49,8 @@ def plan_table(study: Study, photographs: Mapping[Task, int], dataset: str) -> p
             )
             rows.append(_row(member, seconds, 1e9 + 12 * model.parameters, is_first * 4e3 * count))
             continue
-        seconds = _steps(study, member, count) * step_seconds[member.program]
+        reading = cost.reading_seconds(member, count, study.record_size)
+        seconds = _steps(study, member, count) * max(step_seconds[member.program], reading)
         seconds += model.member_seconds + (0 if rows else cost.STUDY_SECONDS)
         if (shape := (member.task, member.backbone, member.view.side)) not in compiled:
             compiled.add(shape)

@@ -1,11 +1,12 @@
-"""Several processes as one, through `jax.distributed`. The first leads, and alone writes files."""
+"""Several processes as one, through `jax.distributed`. The first leads, and writes the results."""
 
 import contextlib
 import itertools
 import json
 import os
 import re
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from fundus_jax.errors import InputError, Stopped, explained
@@ -71,6 +72,26 @@ def gather(value: Any) -> list[Any]:
     # All hosts have begun this round, so they have read the last.
     _client.key_value_delete(f"fundus_jax/{now - 1}/{_place.number}")
     return values
+
+
+class Pace:
+    """Lets a loop poll the hosts about once a second, at rounds that all of them agree on."""
+
+    def __init__(self, poll: Callable[[Any], list[Any]]):
+        self._poll, self._moment = poll, time.monotonic()
+        self._rounds, self._interval = 0, 1
+
+    def poll(self, value: Callable[[], Any], now: bool = False) -> list[Any]:
+        """Every host's value, or nothing in a round between two polls."""
+        self._rounds += 1
+        if self._rounds < self._interval and not now:
+            return []
+        rate = self._rounds / max(time.monotonic() - self._moment, 1e-6)
+        answers = self._poll((value(), rate))
+        if len(answers) > 1:
+            self._interval = min(2 * self._interval, max(1, int(min(rate for _, rate in answers))))
+        self._rounds, self._moment = 0, time.monotonic()
+        return [answer for answer, _ in answers]
 
 
 def _awaited(key: str) -> Any:

@@ -28,3 +28,12 @@ def in_order(work: Callable[[Item], Result], items: Sequence[Item], label: str) 
 
 def on_all_cores(work: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
     return list(in_order(work, items, label))
+
+
+def ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Another thread makes each item, none of which is None, while the one before it is used."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item

@@ -23,7 +23,8 @@ class Cost(NamedTuple):
     work_per_step: float = 14e9
     compile_seconds: float = 18  # for each size of input, with an empty cache
     member_seconds: float = 3  # to set a member up, and to save and load its weights
-    bytes_per_pixel: float = 1900
+    bytes_per_pixel: float = 1900  # of activations in training, on a CPU
+    accelerator_share: float = 0.5  # of those, in bfloat16; ResNet-50's is the compiler's count
 
 
 @dataclasses.dataclass(frozen=True)

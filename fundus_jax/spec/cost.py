@@ -13,6 +13,8 @@ from fundus_jax.spec.members import Member
 STUDY_SECONDS = 15  # imports, statistics and the report
 PREDICTION_SHARE, SALIENCY_SHARE = 0.3, 0.6  # of a training step's work
 ACCELERATOR_SPEED = 40e12  # work a second; assumed until a study has been timed on the device
+READING_SPEED = 1.1e9  # bytes of records a second that a host reads and stacks
+RESIDENT_SHARE = 0.5  # of an accelerator's memory, for the records and the largest member
 
 
 def step_work(member: Member, side: int = 0) -> float:
@@ -21,7 +23,9 @@ def step_work(member: Member, side: int = 0) -> float:
 
 
 def activation_bytes(member: Member) -> float:
-    return member.recipe.batch_size * member.view.side**2 * member.backbone.cost.bytes_per_pixel
+    cost = member.backbone.cost
+    per_pixel = cost.bytes_per_pixel * (cost.accelerator_share if machine.accelerators() else 1)
+    return member.recipe.batch_size * member.view.side**2 * per_pixel
 
 
 def state_bytes(member: Member) -> float:
@@ -36,6 +40,19 @@ def member_bytes(member: Member) -> float:
 def group_bytes(member: Member) -> float:
     """Of the smallest group that it can train in."""
     return max(1, member.recipe.members_per_device) * member_bytes(member)
+
+
+def stays(size: float, member: Member, memory: float) -> bool:
+    """Whether records of this size can stay on an accelerator while the member trains there."""
+    return size + group_bytes(member) < RESIDENT_SHARE * memory
+
+
+def reading_seconds(member: Member, photographs: int, record_size: int) -> float:
+    """For one batch, if an accelerator must wait for it: no step is quicker than that."""
+    memory = machine.accelerator_memory()
+    if not memory or stays(photographs * 3 * member.view.side**2, member, memory):
+        return 0
+    return member.recipe.batch_size * 3 * record_size**2 / READING_SPEED
 
 
 def check_memory(member: Member) -> None:

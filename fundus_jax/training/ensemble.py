@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import jax
@@ -15,7 +16,7 @@ from jaxtyping import Array, Float, PyTree
 from fundus_jax.models.gpu.convolution import STACK
 from fundus_jax.models.layers import operations
 from fundus_jax.models.split_batch import AXIS as DATA
-from fundus_jax.runtime import hosts
+from fundus_jax.runtime import hosts, parallel
 from fundus_jax.runtime.devices import platform
 from fundus_jax.training.resident import Resident, looked_up
 from fundus_jax.training.step import Batch, Learner, State, predict_step, train_step
@@ -89,6 +90,25 @@ class Ensemble:
         on_host = jax.device_get(tree)
         return [jax.tree.map(lambda leaf, i=i: leaf[i], on_host) for i in range(self.members)]
 
+    def held(self, tree: PyTree) -> dict[int, PyTree]:
+        """The trees of the members whose first device is this host's. Nothing is exchanged."""
+        if self._mesh is None:
+            return {0: jax.device_get(tree)}
+        per_row = len(self._slots) // len(self._mesh.devices)
+
+        def on_host(device: jax.Device, leaf: Array) -> np.ndarray:
+            return next(
+                np.asarray(one.data) for one in leaf.addressable_shards if one.device == device
+            )
+
+        found = {}
+        for row, device in enumerate(self._mesh.devices[:, 0]):
+            members = range(row * per_row, min((row + 1) * per_row, self.members))
+            if members and device in jax.local_devices():
+                own = jax.tree.map(functools.partial(on_host, device), tree)
+                found |= {one: jax.tree.map(itemgetter(one % per_row), own) for one in members}
+        return found
+
     def feed(
         self,
         sources: Sequence[Item],
@@ -97,9 +117,13 @@ class Ensemble:
     ) -> Iterator[Batch]:
         """Batches from each member's source. Unless all share one, they are stacked."""
         batches = self._placed(sources, stream)
-        if resident is None:
-            return batches
-        return map(functools.partial(looked_up, resident.on(self._mesh)), batches)
+        if resident:
+            return map(functools.partial(looked_up, resident.on(self._mesh)), batches)
+        # An accelerator's next batch is stacked and uploaded while it takes a step.
+        return batches if platform() == "cpu" else parallel.ahead(map(self._uploaded, batches))
+
+    def _uploaded(self, batch: Batch) -> Batch:
+        return batch if self._mesh else jax.device_put(batch)
 
     def _placed(
         self, sources: Sequence[Item], stream: Callable[[Item], Iterable[Batch]]

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import grain
 import jax.numpy as jnp
@@ -15,6 +16,7 @@ from fundus_jax.data import records
 from fundus_jax.data.cohort import Cohort
 from fundus_jax.errors import InputError
 from fundus_jax.models.network import Weights
+from fundus_jax.runtime import machine
 from fundus_jax.spec import cost
 from fundus_jax.spec.members import Member, Recipe
 from fundus_jax.spec.study import Study
@@ -24,7 +26,7 @@ from fundus_jax.training.batches import Batches, examples
 from fundus_jax.training.outlines import Outlines
 from fundus_jax.training.resident import Resident
 
-RESIDENT_SHARE = 0.5  # of an accelerator's memory, for the records and the largest member
+CPU_SHARE = 0.05  # of the machine's memory, for windows where there is no accelerator
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,11 +101,38 @@ class Feeds:
         self.study, self.cohorts = study, cohorts
         self._outlines = Outlines(study)
         self._feed = functools.cache(self._new_feed)
+        self._window: tuple[int, Resident | None, dict[Feed, Any]] = 0, None, {}
 
     def of(self, member: Member) -> Feed:
         is_outline = member.view.kind == "outline"
         needs_sides = member.mode == "retrain" and member.crop.policy == "sector"
         return self._feed(member.task, member.fold, needs_sides, member.recipe, is_outline)
+
+    def for_training(self, member: Member) -> tuple[Batches, Batches]:
+        """Training and validation. If the records do not stay on the devices, its windows may."""
+        feed, side = self.of(member), member.view.side
+        is_window = member.view.kind == "crop" and side < self.study.record_size
+        if self.resident_bytes or not (is_window and self.window_bytes(member)):
+            return feed.training_and_validation
+        if side != self._window[0]:  # one size at a time
+            self._window = side, Resident(records.open_records(self.cohorts[0].records), side), {}
+        _, resident, known = self._window
+        if feed not in known:
+            known[feed] = tuple(
+                _batches(member.recipe, feed, cohort, resident)
+                for cohort in (feed.training, feed.validation)
+            )
+        return known[feed]
+
+    def window_bytes(self, member: Member) -> float:
+        """The size of its windows of all records if they fit on a device, and else zero."""
+        size, memory = self._count * 3 * member.view.side**2, layout.device_memory()
+        fits = cost.stays(size, member, memory) if memory else size < CPU_SHARE * machine.memory()
+        return size * (fits and member.view.side < self.study.record_size)
+
+    @functools.cached_property
+    def _count(self) -> int:
+        return len(records.open_records(self.cohorts[0].records))
 
     def _new_feed(
         self, task: Task, fold: int, needs_sides: bool, recipe: Recipe, is_outline: bool
@@ -114,10 +143,7 @@ class Feeds:
     def _of_records(self, recipe: Recipe, feed: Feed, cohort: Cohort) -> Batches:
         # An external set is read too seldom to be worth the room.
         is_resident = cohort.records == self.cohorts[0].records and self.resident_bytes
-        stored = None if is_resident else records.open_records(cohort.records)
-        chosen = examples(stored, cohort.photos.record.tolist(), feed.targets(cohort))
-        resident = _resident(cohort.records) if is_resident else None
-        return Batches(chosen, recipe.batch_size, recipe.epoch_steps, resident)
+        return _batches(recipe, feed, cohort, _resident(cohort.records) if is_resident else None)
 
     def _of_outlines(self, recipe: Recipe, feed: Feed, cohort: Cohort) -> Batches:
         outlines = self._outlines.standardised(cohort, feed.training)
@@ -130,10 +156,16 @@ class Feeds:
     @functools.cached_property
     def resident_bytes(self) -> float:
         """The size of the records if they stay on the accelerators, and else zero."""
-        if not (room := RESIDENT_SHARE * layout.device_memory()):
+        if not (memory := layout.device_memory()):
             return 0
-        size = len(records.open_records(self.cohorts[0].records)) * 3 * self.study.record_size**2
-        return size if size + max(map(cost.group_bytes, self.study.members)) < room else 0
+        size = self._count * 3 * self.study.record_size**2
+        return size * all(cost.stays(size, member, memory) for member in self.study.members)
+
+
+def _batches(recipe: Recipe, feed: Feed, cohort: Cohort, resident: Resident | None) -> Batches:
+    stored = None if resident else records.open_records(cohort.records)
+    chosen = examples(stored, cohort.photos.record.tolist(), feed.targets(cohort))
+    return Batches(chosen, recipe.batch_size, recipe.epoch_steps, resident)
 
 
 @functools.lru_cache(1)  # all tasks, folds and stages share it

@@ -1,6 +1,7 @@
 """Putting members that run one program into groups that fit the devices."""
 
 import collections
+import dataclasses
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -54,13 +55,17 @@ def grouped(
     feeds: Feeds,
     shared: Callable[[Member], Hashable],
     devices: Sequence[jax.Device] = (),
+    tuned: Callable[[list[Member], int], int] | None = None,
 ) -> Iterator[Group]:
-    """A group's members also agree on `shared`."""
+    """A group's members also agree on `shared`. `tuned` says how many a device best takes."""
     alike: dict[Hashable, list[Member]] = collections.defaultdict(list)
     for member in members:
         alike[member.program, shared(member)].append(member)
     for kin in alike.values():
-        layout = layout_for(kin[0], devices, feeds.resident_bytes)
+        layout = layout_for(kin[0], devices, feeds.resident_bytes or feeds.window_bytes(kin[0]))
+        if tuned:
+            most = tuned(kin, layout.sharing(len(kin)))
+            layout = dataclasses.replace(layout, most_per_device=most)
         for start in range(0, len(kin), size := layout.group_size()):
             group = kin[start : start + size]
             yield Group(group, Ensemble(len(group), layout.batch_parts(len(group)), devices))

@@ -1,15 +1,17 @@
 """How many members train at once, and over how many devices each one's batch is split."""
 
 import dataclasses
+import math
 import sys
 from collections.abc import Sequence
 
 import jax
 
 from fundus_jax.errors import InputError
+from fundus_jax.runtime.machine import accelerator_memory as device_memory
 
 USABLE = 0.8  # of a device's memory
-STACKED_PIXELS = 16 * 128**2  # in a batch; from the compiler's counts, and not from timings
+STACKED_PIXELS = 16 * 128**2  # in a batch; from the compiler's counts, for runs too short to time
 MOST_STACKED = 9  # their checkpoints are written within a pre-emption's 30 seconds
 
 
@@ -28,6 +30,12 @@ class Layout:
         """As many as fit."""
         parts = self._fewest_parts()
         return (self.members_per_device or max(1, self._room(parts))) * (len(self.devices) // parts)
+
+    def sharing(self, members: int) -> int:
+        """How many of so many would be on one device, were there no `most_per_device`."""
+        parts = self._fewest_parts()
+        room = dataclasses.replace(self, most_per_device=sys.maxsize)._room(parts)
+        return min(room, math.ceil(members / (len(self.devices) // parts)))
 
     def batch_parts(self, members: int) -> int:
         """Splitting costs communication, so it only serves devices that would idle or overflow."""
@@ -67,9 +75,3 @@ class Layout:
 def worth_stacking(batch_size: int, side: int) -> int:
     """How many members an accelerator best trains at once. One large input keeps it busy."""
     return MOST_STACKED if batch_size * side**2 <= STACKED_PIXELS else 1
-
-
-def device_memory() -> float:
-    """Bytes of one accelerator. Zero for a CPU, and under an allocator that does not tell."""
-    device = jax.local_devices()[0]
-    return 0 if device.platform == "cpu" else (device.memory_stats() or {}).get("bytes_limit", 0)

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
@@ -27,6 +28,8 @@ from fundus_jax.training.step import (
     initial_state,
     predict_step,
 )
+
+TIMED_STEPS = 20
 
 
 class Batches(Protocol):
@@ -81,22 +84,19 @@ def train_group(
     steps = trainees[0].training.steps_per_epoch
     last_step, saves = schedule.epochs * steps, schedule.checkpoint_seconds is not None
 
-    def starting_state(trainee: Trainee) -> State:
-        given = trainee.weights, trainee.variant, trainee.seed
-        state = initial_state(*given, schedule.learning_rate, schedule.epochs, learner.optimiser)
-        return checkpoints.restore(trainee.folder, first_step, state) if first_step else state
-
     def written(trees: Sequence[PyTree]) -> list[tuple[Trainee, PyTree]]:
-        """The leader writes for all hosts, and never over a finished member."""
+        """The leader writes results for all hosts, and never over a finished member."""
         pairs = zip(trainees, trees, strict=True) if hosts.is_leader() else ()
         return [(one, tree) for one, tree in pairs if not outcome.has_ended(one.folder)]
 
-    state = group.stack(trainees, starting_state)
+    state = group.stack(trainees, functools.partial(_starting_state, learner, schedule, first_step))
     take_step = _stepper(group, learner, trainees)
     close_epoch = group.lift(end_epoch, schedule.plateau, donate=True)
     batches = _training_batches(group, trainees, first_step, last_step)
     group.poll(None)  # a host that failed so far leaves no other waiting in a step
     saver, previous_losses = checkpoints.Saver(schedule.checkpoint_seconds or 0), jnp.zeros(1)
+    names = [one.folder.name for one in trainees if not outcome.has_ended(one.folder)]
+    pace = hosts.Pace(group.poll)
 
     with signals.postponed() as received_signal, contextlib.ExitStack() as opened:
         curves = {trainee.folder: outcome.Curves(trainee.folder) for trainee in trainees}
@@ -119,20 +119,49 @@ def train_group(
                 if all(map(outcome.diverged_in, histories)):
                     break
 
-            signal, is_due = max(group.poll((received_signal(), saver.is_due())))
+            # Hosts meet about once a second, and at the end of an epoch.
+            signal, is_due = max(
+                pace.poll(lambda: (received_signal(), saver.is_due()), step % steps == 0),
+                default=(0, False),
+            )
             # Killed as they write their weights, a group's members must have no steps left.
             if saves and (signal or (is_due if step < last_step else len(trainees) > 1)):
-                saver.begin(step, {one.folder: own for one, own in written(group.unstack(state))})
+                held = {trainees[number].folder: own for number, own in group.held(state).items()}
+                saver.begin(
+                    step, {one: held[one] for one in held if not outcome.has_ended(one)}, names
+                )
                 group.poll(None)
             if signal:
                 saver.wait()
+                group.poll(None)  # the first host to end would take the others with it
                 raise Stopped(signal)
 
         results = group.unstack((state.best_weights, state.history))
         saver.wait()
+        group.poll(None)
         for trainee, (best_weights, history) in written(results):
             outcome.finish(trainee.folder, best_weights, history, trainee.notes)
             checkpoints.remove(trainee.folder)
+
+
+def _starting_state(learner: Learner, schedule: Schedule, step: int, trainee: Trainee) -> State:
+    given = trainee.weights, trainee.variant, trainee.seed
+    state = initial_state(*given, schedule.learning_rate, schedule.epochs, learner.optimiser)
+    return checkpoints.restore(trainee.folder, step, state) if step else state
+
+
+def step_seconds(
+    learner: Learner, trainees: Sequence[Trainee], schedule: Schedule, group: Ensemble
+) -> float:
+    """Times a few steps, whose results are dropped."""
+    state = group.stack(trainees, functools.partial(_starting_state, learner, schedule, 0))
+    take_step, moments = _stepper(group, learner, trainees), []
+    for step, batch in enumerate(_training_batches(group, trainees, 0, 3 + TIMED_STEPS), start=1):
+        state, losses = take_step(state, batch, step)
+        if step in (3, 3 + TIMED_STEPS):
+            jax.block_until_ready(losses)
+            moments.append(time.perf_counter())
+    return (moments[1] - moments[0]) / TIMED_STEPS
 
 
 def programs(

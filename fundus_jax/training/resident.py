@@ -1,4 +1,4 @@
-"""Records that stay in an accelerator's memory, so that the host sends a step only their numbers.
+"""Records that stay in a device's memory, so that the host sends a step only their numbers.
 
 A GPU takes a step on small windows sooner than a host reads one batch of whole records.
 """
@@ -14,6 +14,8 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from jaxtyping import Array, Int
 
+from fundus_jax.views.crop import only_window
+
 Arrays = Mapping[str, Array]
 
 CHUNK = 64  # records that the host holds at a time
@@ -22,8 +24,9 @@ CHUNK = 64  # records that the host holds at a time
 class Resident:
     """The records are read when they are first needed. Each device that needs them gets a copy."""
 
-    def __init__(self, records: Sequence[Mapping[str, Any]]):
-        self._records = records
+    def __init__(self, records: Sequence[Mapping[str, Any]], window: int = 0):
+        """With a `window`, it keeps only a square of that side on each disc."""
+        self._records, self._window = records, window
         self._copies: dict[jax.Device, Arrays] = {}
 
     def on(self, mesh: Mesh | None) -> Arrays:
@@ -39,16 +42,20 @@ class Resident:
             *(self._copies[device] for device in mesh.local_devices),
         )
 
+    def _read(self, number: int) -> Mapping[str, Any]:
+        record = self._records[number]
+        return only_window(record, self._window) if self._window else record
+
     @functools.cached_property
     def _stacked(self) -> Arrays:
         count = len(self._records)
         size = min(CHUNK, count)
         stacked = {
             name: jnp.zeros((count, *np.shape(value)), jnp.result_type(value))
-            for name, value in self._records[0].items()
+            for name, value in self._read(0).items()
         }
         for start in (*range(0, count - size, size), count - size):  # one shape, one compilation
-            chunk = [self._records[number] for number in range(start, start + size)]
+            chunk = [self._read(number) for number in range(start, start + size)]
             stacked = _filled(stacked, jax.tree.map(lambda *rows: np.stack(rows), *chunk), start)
         return stacked
 

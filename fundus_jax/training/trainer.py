@@ -19,8 +19,9 @@ from fundus_jax.models.network import Weights
 from fundus_jax.runtime import hosts, machine, process
 from fundus_jax.spec import cost
 from fundus_jax.spec.members import Member
-from fundus_jax.training import loop, outcome, probe
+from fundus_jax.training import loop, outcome, probe, tuning
 from fundus_jax.training.compiling import compile_ahead
+from fundus_jax.training.ensemble import Ensemble
 from fundus_jax.training.feeds import Feed, Feeds
 from fundus_jax.training.groups import distinct, grouped, layout_for
 from fundus_jax.training.learners import learner_of, variants_of
@@ -77,7 +78,7 @@ class Trainer:
                 member.folder(self.workdir),
                 weights(feed, seed),
                 seed,
-                *feed.training_and_validation,
+                *feeds.for_training(member),
                 variants_of(member.view)[0],
                 self.notes(member),
             )
@@ -91,7 +92,15 @@ class Trainer:
             """A control's group stays one fold's, as its result then does not depend on others."""
             return steps[member], done[member], member.fold * (member.mode != "retrain")
 
-        groups = list(grouped(done, feeds, shared, self.devices))
+        def seconds_of(members: Sequence[Member]) -> float:
+            group = Ensemble(len(members), devices=jax.local_devices()[:1])
+            trainees = list(map(trainee, members))
+            return loop.step_seconds(learner_of(members[0]), trainees, schedule, group)
+
+        def tuned(kin: list[Member], room: int) -> int:
+            return tuning.most_per_device(kin, steps[kin[0]], room, seconds_of, self.workdir)
+
+        groups = list(grouped(done, feeds, shared, self.devices, tuned))
         compile_ahead(programs)
 
         # The bar counts arithmetic, as a step on a small window is far quicker than one on a frame.

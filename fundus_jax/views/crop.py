@@ -2,9 +2,10 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from fundus_jax.spec.crops import Crop
@@ -68,6 +69,19 @@ def in_circle(grid: Grid, record: Record, diameter: Float[Array, ""]) -> Pixels:
     return grid.within(disc_centre(record), jnp.full(2, diameter * len(record["image"]) / 2))
 
 
+def _cut(record: Mapping[str, Any], rows: Any, columns: Any) -> Any:
+    return record["image"].take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip")
+
+
+def only_window(record: Mapping[str, Any], side: int) -> dict[str, Any]:
+    """On the host: a record with just the pixels that a window on its disc needs.
+
+    Its `image` has no columns, and only tells the frame's size.
+    """
+    columns, rows = np.floor(record["disc"]).astype(int)[:, None] + np.arange(side) - side // 2
+    return {**record, "window": _cut(record, rows, columns), "image": record["image"][:, :0].copy()}
+
+
 @dataclasses.dataclass(frozen=True)
 class CropView:
     window: int
@@ -93,9 +107,7 @@ class CropView:
         """Returns the network's input and its target. Without a key, nothing is random."""
         grid, visible = self.layout(record, mask)
         columns, rows = (jnp.floor(axis).astype(int) for axis in grid)
-        image = (
-            record["image"].take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip") / 255
-        )
+        image = (record["window"] if "window" in record else _cut(record, rows, columns)) / 255
         # As published, the blur runs over everything and smears hidden pixels into view.
         weight = (visible if self.sealed else jnp.ones_like(visible)).astype(jnp.float32)
         if self.corrected:

@@ -22,5 +22,5 @@ def build(rngs: Any) -> Any:
 
 
 BACKBONE = Backbone(
-    build, Cost(23.6e6, 710e3, 14e9, 18, 3, 1900), hub="timm/resnet50.tv_in1k", renames=RENAMES
+    build, Cost(23.6e6, 710e3, 14e9, 18, 3, 1900, 0.3), hub="timm/resnet50.tv_in1k", renames=RENAMES
 )
