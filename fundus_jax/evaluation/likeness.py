@@ -5,6 +5,7 @@ import math
 
 import cv2
 import numpy as np
+import pandas as pd
 import scipy.stats
 from jaxtyping import Float
 
@@ -48,6 +49,14 @@ class Likeness:
         scale = width * (count**2 - 1) / (count * (count - width))
         usual = scale * scipy.stats.f.isf(CHANCE, width, count - width)
         return dataclasses.replace(fit, limit=max(usual, np.quantile(fit.distance(known), 0.99)))
+
+    @classmethod
+    def from_table(cls, table: pd.DataFrame) -> "Likeness":
+        return cls(table.centre.to_numpy(), table[pixels.PIXELS].to_numpy(), table.limit.iloc[0])
+
+    def table(self) -> pd.DataFrame:
+        named = {"figure": pixels.PIXELS, "centre": self.centre, "limit": self.limit}
+        return pd.DataFrame(named).join(pd.DataFrame(self.precision, columns=pixels.PIXELS))
 
     def distance(self, found: Figures) -> Float[np.ndarray, " *photographs"]:
         """Mahalanobis's, squared."""

@@ -9,6 +9,7 @@ import pandas as pd
 from fundus_jax.attribution import runner
 from fundus_jax.data.cohort import Cohort
 from fundus_jax.evaluation import baselines, predictions, statistics
+from fundus_jax.evaluation.likeness import Likeness
 from fundus_jax.evaluation.results import Results
 from fundus_jax.evaluation.scores import setting_of
 from fundus_jax.report import summary
@@ -56,6 +57,7 @@ def _evaluate(
     tables = write_statistics(
         study, *_predicted(members, controls, feeds, workdir), feeds.cohorts, workdir
     )
+    write_table(Likeness.of(feeds.cohorts[0]).table(), workdir / "tables/likeness.csv")
     process.release_memory()
     best = set(tables["selection"].drop_duplicates("task").model)
     chosen = [member for member in members if setting_of(member.name) in best]

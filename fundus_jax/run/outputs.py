@@ -26,7 +26,7 @@ BY_STAGE = {
         *("predictions.csv", "metrics.csv", "saliency.npz"),
         *tables("missing", "comparisons", "seeds", "subgroups", "disc_visible", "sectors"),
         *tables("subgroup_comparisons", "selection", "controls", "verdicts", "shortcuts"),
-        *tables("thresholds"),
+        *tables("thresholds", "likeness"),
     ],
     "report": [
         "report.html",

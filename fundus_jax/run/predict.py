@@ -83,10 +83,15 @@ def _predict(workdir: Path, photos: Path, output: Path, degrees: float | None) -
 
 
 def _doubt(folder: RunFolder) -> Callable[[records.Record], str]:
+    if "likeness" in (results := Results(folder.path)).table_names:
+        return Likeness.from_table(results.table("likeness")).warning
     try:
         return Likeness.of(folder.cohort()).warning
     except InputError:
-        return lambda _: "not compared with the run's photographs, whose records are gone"
+        print(
+            "Without tables/likeness.csv or the records, no photograph is compared with the run's."
+        )
+        return lambda _: ""
 
 
 def _of_task(
