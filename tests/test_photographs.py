@@ -6,14 +6,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fundus_jax.anatomy.disc import Disc, disc_in_mask
-from fundus_jax.anatomy.field import Field, find_field
+from fundus_jax.anatomy.field import Field
 from fundus_jax.anatomy.frame import Frame
+from fundus_jax.anatomy.retina import Retina
 from fundus_jax.data.pictures.framing import crop_parameters, frame_view
 from fundus_jax.data.pictures.masks import read_mask
 from fundus_jax.data.pictures.photographs import Photograph
 from fundus_jax.errors import PhotographError
 
 FIELD = Field((500, 400, 450, 450), (50, 0, 950, 800))
+
+
+def field_of(pixels, width, height):
+    return Retina.of(pixels, 1, width, height).field
 
 
 def picture(centre=(300, 200), radii=(180, 180), surround=0):
@@ -32,7 +37,7 @@ def test_the_field_is_found_whole_cut_or_stretched(x, radius, stretch, surround)
     pixels = cv2.putText(
         picture((x, 200), radii, surround), "OD 45", (10, 25), 0, 0.6, (128, 128, 128)
     )
-    field = find_field(pixels, 600, 400)
+    field = field_of(pixels, 600, 400)
     np.testing.assert_allclose(field.ellipse, (x, 200, *radii), atol=0.025 * radius)
     np.testing.assert_allclose(
         field.box,
@@ -43,16 +48,16 @@ def test_the_field_is_found_whole_cut_or_stretched(x, radius, stretch, surround)
 
 def test_a_shadow_does_not_shrink_the_field():
     pixels = cv2.circle(picture(), (110, 200), 110, (0, 0, 0), cv2.FILLED)
-    np.testing.assert_allclose(find_field(pixels, 600, 400).box, (120, 20, 480, 380), atol=6)
+    np.testing.assert_allclose(field_of(pixels, 600, 400).box, (120, 20, 480, 380), atol=6)
 
 
 def test_a_crop_without_surround_stays_whole():
-    assert Frame.whole(find_field(picture()[100:300, 200:400], 200, 200)) == Frame(0, 0, 200)
+    assert Frame.whole(field_of(picture()[100:300, 200:400], 200, 200)) == Frame(0, 0, 200)
 
 
 def test_a_blank_picture_has_no_field():
     with pytest.raises(PhotographError, match="blank"):
-        find_field(np.zeros((50, 50, 3), np.uint8), 50, 50)
+        field_of(np.zeros((50, 50, 3), np.uint8), 50, 50)
 
 
 @pytest.mark.parametrize(

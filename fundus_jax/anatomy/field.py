@@ -4,12 +4,12 @@ It is fitted as an upright ellipse, because exports are often stretched to a squ
 """
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Bool, Float, UInt8
 
 from fundus_jax.errors import PhotographError
 
@@ -17,8 +17,10 @@ WORKING_SIZE = 256
 TOLERANCE = 1.5  # how far a point of the outline may lie from the ellipse, in working pixels
 # Of the retina's brightness. The low one keeps shadows in; the high one keeps glow out.
 THRESHOLDS = (0.1, 0.3)
+FINALISTS = 12  # of the ellipses, which every sixth point of the outline picks
 
 Points = Float[np.ndarray, "points 2"]
+Region = UInt8[np.ndarray, "height width"]
 # Fixed, so that a photograph always gives the same field.
 _SAMPLES = np.random.default_rng(0).random((100, 4))
 
@@ -63,11 +65,10 @@ def overview(
     return cv2.resize(pixels, shape, interpolation=cv2.INTER_AREA)
 
 
-def find_field(pixels: UInt8[np.ndarray, "height width 3"], width: int, height: int) -> Field:
-    """`pixels` may be a reduced copy of the original, whose size is `width` by `height`."""
-    small, scale = overview(pixels, width, height), WORKING_SIZE / max(width, height)
-    shape = small.shape[1::-1]
-    outlines = list(_outlines(small))
+def find_field(regions: Sequence[Region], width: int, height: int) -> Field:
+    """From the `lit_regions` of a picture whose original is `width` by `height`."""
+    shape, scale = regions[0].shape[::-1], WORKING_SIZE / max(width, height)
+    outlines = list(_outlines(regions))
     if not outlines:
         raise PhotographError("no field of view: the picture is blank")
     fits = [fit for outline in outlines if (fit := _fit_ellipse(outline))]
@@ -88,18 +89,16 @@ def find_field(pixels: UInt8[np.ndarray, "height width 3"], width: int, height: 
     return Field(tuple(ellipse), tuple(np.clip(box / scale, 0, (width, height, width, height))))
 
 
-def _outlines(small: UInt8[np.ndarray, "height width 3"]) -> Iterator[Points]:
+def _outlines(regions: Sequence[Region]) -> Iterator[Points]:
     """Borders of the largest region that differs from the surround."""
-    for lit in lit_regions(small):
+    for lit in regions:
         contours, _ = cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
         outline = max(contours, key=cv2.contourArea, default=None)
         if outline is not None and cv2.contourArea(outline) > 0.02 * lit.size:
             yield outline[:, 0] + 0.5
 
 
-def lit_regions(
-    small: UInt8[np.ndarray, "height width 3"],
-) -> Iterator[UInt8[np.ndarray, "height width"]]:
+def lit_regions(small: UInt8[np.ndarray, "height width 3"]) -> Iterator[Region]:
     """Guesses at what is no surround, be that black, white, or black on a page of any colour."""
     ends = (slice(4), slice(-4, None))
     corners = np.concatenate(
@@ -145,12 +144,9 @@ def _fit_ellipse(outline: Points) -> _Fit | None:
     ]  # plausible stretches
     if len(candidates) == 0:
         return None
-    a, b, c, d = candidates.T[..., None]
-    slope = np.sqrt((2 * x - b) ** 2 + (2 * a * y + c) ** 2) + 1e-9
-    beyond = ((x - b) * x - (a * y + c) * y - d) / slope
-    closeness = curved * np.maximum(1 - (beyond / TOLERANCE) ** 2, 0)
-    # The field holds all that is lit, so points outside a candidate count against it.
-    scores = closeness.mean(axis=1) - (beyond > TOLERANCE).mean(axis=1)
+    rough, _ = _scores(candidates, outline[::6], curved[::6])
+    candidates = candidates[np.sort(np.argsort(-rough)[:FINALISTS])]
+    scores, closeness = _scores(candidates, outline, curved)
     if scores.max() < 0.1:
         return None
     # The stretch stays as drawn: a short arc would not hold it in a least-squares fit.
@@ -159,3 +155,17 @@ def _fit_ellipse(outline: Points) -> _Fit | None:
     centre = np.array([b / 2, -c / (2 * a)])
     radii = np.sqrt((d + centre[0] ** 2 - a * centre[1] ** 2) / np.array([1, -a]))
     return _Fit(scores.max(), centre, radii, outline)
+
+
+def _scores(
+    candidates: Float[np.ndarray, "ellipses 4"],
+    outline: Points,
+    curved: Bool[np.ndarray, " points"],
+) -> tuple[Float[np.ndarray, " ellipses"], Float[np.ndarray, "ellipses points"]]:
+    """Also returns how close each point lies."""
+    (a, b, c, d), (x, y) = candidates.T[..., None], outline.T
+    slope = np.sqrt((2 * x - b) ** 2 + (2 * a * y + c) ** 2) + 1e-9
+    beyond = ((x - b) * x - (a * y + c) * y - d) / slope
+    closeness = curved * np.maximum(1 - (beyond / TOLERANCE) ** 2, 0)
+    # The field holds all that is lit, so points outside a candidate count against it.
+    return closeness.mean(axis=1) - (beyond > TOLERANCE).mean(axis=1), closeness

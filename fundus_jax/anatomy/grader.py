@@ -2,25 +2,31 @@
 
 from typing import NamedTuple
 
-import scipy.special
+from scipy.special import expit
 
+from fundus_jax.anatomy.disc import Disc
 from fundus_jax.anatomy.frame import Frame
+from fundus_jax.anatomy.locator import CLOSE_UP
 from fundus_jax.anatomy.retina import Retina
 from fundus_jax.anatomy.shipped import GRADER, Model
 
 GRADABLE = 0.4  # the quality of a 3.9 on HYGD's scale of 1 to 10
-LEAST_RETINA = 0.5
+CLEAR = 4.0  # a logit; nearer to zero, a close-up of the disc has a vote too
 
 
 class Grade(NamedTuple):
-    retina: float  # the probability that it shows one
+    retina: float  # the logit that it shows one
     quality: float  # from 0 to 1
-
-    @property
-    def shows_retina(self) -> bool:
-        return self.retina >= LEAST_RETINA
 
 
 def grade(retina: Retina, frame: Frame | None = None, model: Model = GRADER) -> Grade:
-    square = retina.cut(frame or Frame.whole(retina.field), model.size)
-    return Grade(*scipy.special.expit(model(square)).tolist())
+    """What is hardly a retina has a low quality, however sharp it is."""
+    is_retina, quality = model(retina.cut(frame or Frame.whole(retina.field), model.size)).tolist()
+    return Grade(is_retina, float(expit(quality) * expit(is_retina + CLEAR)))
+
+
+def shows_retina(retina: Retina, whole: Grade, disc: Disc | None) -> bool:
+    if abs(whole.retina) > CLEAR or not disc:
+        return whole.retina > 0
+    side = min(CLOSE_UP * disc.diameter, retina.field.width)
+    return whole.retina + grade(retina, Frame.centred(disc.x, disc.y, side)).retina > 0

@@ -6,15 +6,18 @@ import cv2
 import numpy as np
 from jaxtyping import UInt8
 
-from fundus_jax.anatomy.field import lit_regions
+from fundus_jax.anatomy.field import Region
 
 SMALLEST = 0.4  # of the first field's radius: a second that is smaller is an inset or a logo
+SOLID = 0.98  # of its convex hull; a region that fills so much has no neck
 
 
-def fields(small: UInt8[np.ndarray, "height width 3"]) -> UInt8[np.ndarray, "height width"] | None:
+def fields(regions: Sequence[Region]) -> Region | None:
     """Where they are, if the picture has two round fields that at most touch."""
-    for lit in reversed(list(lit_regions(small))):  # the tightest first
+    for lit in reversed(regions):  # the tightest first
         contours, _ = cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        if contours and lit.sum() > SOLID * cv2.contourArea(cv2.convexHull(np.vstack(contours))):
+            continue
         filled = cv2.drawContours(np.zeros_like(lit), contours, -1, (1,), cv2.FILLED)
         # Touching fields enclose a gap, which must stay.
         if _has_two(lit) or (not np.array_equal(filled, lit) and _has_two(filled)):

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from jaxtyping import UInt8
 
-from fundus_jax.anatomy.field import Field, find_field, overview
+from fundus_jax.anatomy.field import Field, Region, find_field, lit_regions, overview
 from fundus_jax.anatomy.frame import Frame
 
 Pixels = UInt8[np.ndarray, "height width 3"]
@@ -20,6 +20,7 @@ class Retina:
     pixels: Pixels
     reduction: float  # pixels of the original in one of these
     overview: Pixels  # the whole picture, small
+    regions: list[Region]  # of the overview, which may be the field
     field: Field
     _cuts: dict[tuple[Frame, int], Pixels] = dataclasses.field(default_factory=dict)
 
@@ -31,7 +32,8 @@ class Retina:
             pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
             reduction *= 2
         small = overview(pixels, width, height)
-        return cls(pixels, reduction, small, find_field(small, width, height))
+        regions = list(lit_regions(small))
+        return cls(pixels, reduction, small, regions, find_field(regions, width, height))
 
     @functools.cached_property
     def on_black(self) -> Pixels:

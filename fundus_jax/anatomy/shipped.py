@@ -59,10 +59,9 @@ def _compiled(model: Model) -> Callable[[inputs.Input], object]:
     own = network(model.name)
     # In an accelerator's bfloat16 it would find slightly other discs, and so other records.
     with devices.on_cpu():
-        weights = jax.device_put(own.load(model.file))
+        weights = own.load(model.file)  # as constants, they cost nothing at each call
         logits = jax.jit(
-            lambda weights, seen: own.apply(weights, seen[None], False)[0][0],
+            lambda seen: own.apply(weights, seen[None], False)[0][0],
             compiler_options=operations().COMPILER_OPTIONS,
         )
-        seen = np.zeros((model.size, model.size, 3), np.float32)
-        return functools.partial(logits.lower(weights, seen).compile(), weights)
+        return logits.lower(np.zeros((model.size, model.size, 3), np.float32)).compile()

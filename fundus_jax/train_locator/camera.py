@@ -57,14 +57,14 @@ def spoiled(random: Random, image: Planes, chance: float, most: float) -> tuple[
         image, left = field * total / (weight + 1e-3), left * 1.07 / (1 + (sigma / 1.1) ** 2)
     if shadow:
         light = 1 - min(1.5 * shadow, 0.98) * edge(noise(random, size, 3) + 1.5 * shadow - 0.9, 1.5)
-        image, left = image * light, left * np.minimum(1, 1.8 * light)
+        image, left = image * light, left * np.minimum(1, 1.25 * light)
     if haze:
         veil = min(1.1 * haze, 0.95) * edge(noise(random, size, 3) + 1.5, 3) * field
         tint = canvas.average(image, field) * random.uniform(0.6, 1.3)
         image = mixed(
             image, tint + random.uniform(0, 0.25) * colour(*random.uniform(0.6, 1, 3)), veil
         )
-        left = left * np.minimum(1, 1.15 * (1 - veil))
+        left = left * np.minimum(1, 1.1 * (1 - veil))
     if glare:
         x, y = canvas.axes(size) + colour(*random.uniform(-0.2, 0.2, 3))[:2]
         light = edge(np.hypot(x, y) - 0.62 + 0.35 * glare, random.uniform(0.1, 0.4)) * field

@@ -14,8 +14,8 @@ from fundus_jax.anatomy import inputs
 from fundus_jax.anatomy.frame import Frame
 from fundus_jax.anatomy.locator import CLEAR_SIDE, CLOSE_UP, Locator
 from fundus_jax.anatomy.shipped import LOCATOR, Model
-from fundus_jax.train_locator import camera, canvas, diseases
-from fundus_jax.train_locator.canvas import Random
+from fundus_jax.train_locator import camera, canvas, diseases, others
+from fundus_jax.train_locator.canvas import Map, Planes, Random
 from fundus_jax.train_locator.eyes import Eye, dice, drawn_eyes
 from fundus_jax.train_locator.rounds import Course, Source
 from fundus_jax.training import losses
@@ -32,8 +32,13 @@ class Square(NamedTuple):
     is_myopic: bool
 
 
-def train(sets: Mapping[str, list[Eye]], folder: Path, epochs: int, start: str = "") -> Model:
-    """A third of the epochs go into a first network, unless `start` is the folder of one."""
+def train(
+    sets: Mapping[str, list[Eye]], folder: Path, epochs: int, start: str, other: str
+) -> Model:
+    """A third of the epochs go into a first network, unless `start` is the folder of one.
+
+    `other` may name a folder of pictures without a retina.
+    """
     course = Course(LOCATOR, example, losses.disc_and_side)
     if start:
         first, rates = dataclasses.replace(LOCATOR, folder=Path(start)), (1.2e-3, 5e-5)
@@ -44,7 +49,8 @@ def train(sets: Mapping[str, list[Eye]], folder: Path, epochs: int, start: str =
     everything = {name: model_labelled(eyes, Locator(first)) for name, eyes in sets.items()}
     # Shown so much painted atrophy, it would take a sharply drawn rim for more.
     everything["drawn"] = drawn_eyes(folder)
-    return course.train(_sources(everything), epochs, rates, folder / "everything", first)
+    sources = _sources(everything) | (others.sources(Path(other), 1.5) if other else {})
+    return course.train(sources, epochs, rates, folder / "everything", first)
 
 
 def _sources(sets: Mapping[str, list[Eye]]) -> dict[str, Source]:
@@ -89,9 +95,23 @@ def _decoy(eye: Eye, random: Random) -> tuple[float, float]:
     return columns[best] * reduction, rows[best] * reduction
 
 
-def example(square: Square, random: Random) -> tuple[inputs.Square, np.ndarray]:
+def example(square: Square | others.Other, random: Random) -> tuple[inputs.Square, np.ndarray]:
     """The targets are the disc's mask, and that mask times the side."""
-    size, way = LOCATOR.size, random.choice([-1, 1]).item()
+    size = LOCATOR.size
+    if isinstance(square, Square):
+        image, disc, side = _painted(square, random, size)
+    else:
+        image, disc, side = others.painted(square, random, size), np.zeros((size, size), "f"), 0
+    if (chance := random.random()) < 0.3 or (chance < 0.4 and disc.mean() > 0.04):
+        field = camera.aperture(random, size) if chance < 0.3 else camera.cropped(random, disc)
+        image, disc = image * field, disc * field
+    image, _ = camera.spoiled(random, camera.recoloured(random, image), chance=0.2, most=0.75)
+    return canvas.pixels_of(image), np.dstack([disc, side * disc])
+
+
+def _painted(square: Square, random: Random, size: int) -> tuple[Planes, Map, int]:
+    """The picture, its disc and its side."""
+    way = random.choice([-1, 1]).item()
     x, y = (0.92 * axis for axis in camera.reframed(random, size, 0.25, 0.35, 0.1))
     is_painted = random.random() < (0.1 if square.is_myopic else 0.45)
     if is_painted:
@@ -102,11 +122,7 @@ def example(square: Square, random: Random) -> tuple[inputs.Square, np.ndarray]:
         image = diseases.myopic(random, image, disc, side)
     elif random.random() < 0.5:
         image = diseases.paled(random, image, disc)
-    if (chance := random.random()) < 0.3 or (chance < 0.4 and disc.mean() > 0.04):
-        field = camera.aperture(random, size) if chance < 0.3 else camera.cropped(random, disc)
-        image, disc = image * field, disc * field
-    image, _ = camera.spoiled(random, camera.recoloured(random, image), chance=0.2, most=0.75)
-    return canvas.pixels_of(image), np.dstack([disc, side * disc])
+    return image, disc, side
 
 
 def model_labelled(eyes: Sequence[Eye], teacher: Locator) -> list[Eye]:

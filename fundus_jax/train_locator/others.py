@@ -1,15 +1,74 @@
-"""Drawn pictures without a retina: outer eyes, and patterns. Many hold something like a disc."""
+"""Pictures without a retina: a folder's, and drawn eyes and patterns. Many hold a sort of disc."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import cv2
 import numpy as np
 
-from fundus_jax.train_locator import canvas
+from fundus_jax.anatomy.frame import Frame
+from fundus_jax.anatomy.inputs import Square
+from fundus_jax.data.pictures.photographs import Photograph
+from fundus_jax.errors import InputError, PhotographError
+from fundus_jax.train_locator import camera, canvas
 from fundus_jax.train_locator.canvas import Map, Planes, Random, colour, edge, mixed, noise
+from fundus_jax.train_locator.rounds import Source
 
+Other = Square | Callable[[Random, int], Planes]
+
+STORED_SIZE = 176
 SKINS = [(0.9, 0.7, 0.6), (0.8, 0.55, 0.4), (0.55, 0.35, 0.25), (0.7, 0.35, 0.2)]
 IRISES = [(0.3, 0.17, 0.08), (0.12, 0.08, 0.06), (0.35, 0.45, 0.5), (0.45, 0.4, 0.2)]
 # Dark, with the red reflex, and with two kinds of cataract
 PUPILS = [(0.03, 0.03, 0.03), (0.95, 0.4, 0.15), (0.75, 0.75, 0.7), (0.65, 0.55, 0.25)]
+
+
+def sources(folder: Path, share: float) -> dict[str, Source]:
+    return {
+        "other": Source(0.6 * share, list(_pictures_in(folder))),
+        "eyes": Source(0.17 * share, [[outer_eye]] * 2),
+        "patterns": Source(0.23 * share, [[pattern]] * 2),
+    }
+
+
+def _pictures_in(folder: Path) -> Iterator[list[Square]]:
+    """Each whole, and parts of it: more of a larger one."""
+    if not (files := sorted(filter(Path.is_file, folder.rglob("*")))):
+        raise InputError(f"There are no pictures in {folder}.")
+    random = np.random.default_rng(0)
+    for file in files:
+        with contextlib.suppress(PhotographError):
+            photograph = Photograph.open(str(file))
+            pixels, _ = photograph.decode(min(photograph.width, photograph.height) / 500)
+            height, width, _ = pixels.shape
+            if (shorter := min(height, width)) < 64:
+                continue
+            frames = [Frame.centred(width / 2, height / 2, max(height, width))]
+            for _ in range(min(shorter // 100, 6)):
+                side = shorter * 0.25 ** random.random()
+                left, top = random.random(2) * (width - side, height - side)
+                frames.append(Frame(left, top, side))
+            yield [frame.extract(pixels, 1, STORED_SIZE) for frame in frames]
+
+
+def painted(other: Other, random: Random, size: int) -> Planes:
+    """In other colours too, and often in a retina's, so that colour cannot tell them apart."""
+    if callable(other):
+        image = other(random, size)
+    else:
+        x, y = camera.reframed(random, size, 0.3, random.choice([0.1, 3]).item(), 0.1)
+        image = canvas.sampled(other, 0.8 * random.choice([-1, 1]).item() * x, 0.8 * y)
+        if random.random() < 0.4:
+            image = image[random.permutation(3)]
+        if random.random() < 0.15:
+            image = 1 - image
+    if random.random() < 0.35:
+        green = random.uniform(0.35, 0.7)
+        grey = mixed(image.mean(axis=0), colour(0.5)[0], random.uniform(0, 0.7))
+        warm = grey * colour(1.3, 1.3 * green, green * random.random())
+        image = mixed(image, warm, random.uniform(0.5, 1))
+    return image
 
 
 def outer_eye(random: Random, size: int) -> Planes:
@@ -59,6 +118,9 @@ def pattern(random: Random, size: int) -> Planes:
         distance = np.hypot((x - across) * random.uniform(0.7, 1.4), y - down)
         blob = edge(0.03 + reach**2 - distance, 0.005 * 30 ** random.random())
         image = mixed(image, any_colour(), blob)
+    if random.random() < 0.25:  # specks
+        specks = noise(random, size, random.uniform(15, size)) - random.uniform(1, 2.5)
+        image = mixed(image * random.random(), any_colour(), edge(specks, 0.5))
     if random.random() < 0.3:
         image = mixed(image, any_colour(), _lines(random, size, int(random.integers(2, 40)), 1))
     return image * (1 + 0.3 * random.random() ** 3 * noise(random, size, random.uniform(8, size)))

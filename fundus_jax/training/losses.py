@@ -49,4 +49,7 @@ def disc_and_cup(
 def retina_and_quality(
     logits: Float[Array, "batch 2"], targets: Float[Array, "batch 2"]
 ) -> PerPhotograph:
-    return optax.sigmoid_binary_cross_entropy(logits, targets) @ jnp.array([1.0, 3.0])
+    """A negative target is unknown."""
+    return (optax.sigmoid_binary_cross_entropy(logits, targets) * (targets >= 0)) @ jnp.array(
+        [1, 2]
+    )

@@ -6,6 +6,7 @@ import pandas as pd
 from jaxtyping import Float, UInt8
 
 from fundus_jax.anatomy import montage
+from fundus_jax.anatomy.retina import Retina
 from fundus_jax.data.pictures.photographs import Photograph
 from fundus_jax.errors import PhotographError
 from fundus_jax.runtime import parallel
@@ -21,12 +22,11 @@ def split_pairs(photos: pd.DataFrame, has_pairs: bool) -> pd.DataFrame:
 
     def halves(path: str) -> list[int]:
         try:
-            overview = Photograph.open(path).retina().overview
+            retina = Photograph.open(path).retina()
         except PhotographError:
             return [0]  # the survey will give the reason
-        if (fields := montage.fields(overview)) is not None and not _shows_one_eye(
-            overview, fields
-        ):
+        overview, fields = retina.overview, montage.fields(retina.regions)
+        if fields is not None and not _shows_one_eye(overview, fields):
             return [0]
         return [1, 2] if _likeness(_shading(overview)) > 0.3 else [0]
 
@@ -44,10 +44,10 @@ def in_halves(photos: pd.DataFrame, rows: pd.Series, halves: pd.Series) -> pd.Da
     return photos.assign(digest=photos.digest + photos.stereo_half.map({0: "", 1: "/1", 2: "/2"}))
 
 
-def check_single(overview: Overview) -> None:
+def check_single(retina: Retina) -> None:
     """For a file that the user has not said to be a pair."""
+    overview, fields = retina.overview, montage.fields(retina.regions)
     height, width, _ = overview.shape
-    fields = montage.fields(overview)
     if width >= 1.2 * height and (
         _has_equal_halves(overview) if fields is None else _shows_one_eye(overview, fields)
     ):

@@ -112,7 +112,7 @@ def inspect(row: Mapping[Any, Any]) -> Finding:
             finding.eye, finding.eye_source = photograph.eye, "dicom"
         finding.retina = retina = photograph.retina()
         if not row["stereo_half"]:
-            stereo.check_single(retina.overview)
+            stereo.check_single(retina)
         if photograph.pages > 1:
             finding.notes.append("only the first page of the file is used")
         half = row["stereo_half"]
@@ -133,7 +133,7 @@ def inspect(row: Mapping[Any, Any]) -> Finding:
         finding.disc, finding.disc_source = disc, source
         _complete(finding, retina, disc)
     else:
-        _locate(finding, retina, grade.shows_retina)
+        _locate(finding, retina, grade)
     if finding.disc and np.isfinite(finding.disc.diameter):
         finding.cup = cup.measure(retina, finding.disc)
     if finding.disc and finding.quality < grader.GRADABLE:
@@ -148,8 +148,11 @@ def inspect_file(path: str, **given: object) -> Finding:
     return inspect({"path": path, **nothing, **no_disc, **given})
 
 
-def _locate(finding: Finding, retina: Retina, shows_retina: bool) -> None:
-    sighting = Locator().locate(retina) if shows_retina else None
+def _locate(finding: Finding, retina: Retina, grade: grader.Grade) -> None:
+    sighting = Locator().locate(retina) if grade.retina > -grader.CLEAR else None
+    found = sighting.disc if sighting and sighting.is_found else None
+    if not (shows_retina := grader.shows_retina(retina, grade, found)):
+        sighting = None
     finding.disc_certainty = sighting.certainty if sighting else 0
     is_sure = sighting and sighting.certainty >= SURE and not widefield.is_tiny(sighting, retina)
     if not is_sure and widefield.is_ultra_wide(retina):
