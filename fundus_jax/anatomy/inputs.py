@@ -36,7 +36,7 @@ def with_detail(square: Square) -> Input:
 
 
 def _lit(square: Square) -> Input:
-    is_lit = cv2.inRange(square, (0, 0, 0), (DARK - 1,) * 3) == 0  # type: ignore[call-overload]
+    is_lit = cv2.inRange(square, (0, 0, 0), (DARK - 1,) * 3) == 0
     return cv2.merge([is_lit.astype(np.float32)] * 3)
 
 

@@ -68,10 +68,7 @@ class Likeness:
 
 def figures(record: records.Record) -> Figures:
     """Of the whole field, so that a disc crop has them too."""
-    image, region = record["image"], pixels.in_field(record).astype(np.float32)
-    while len(image) > SIDE:
-        image, region = (
-            cv2.resize(one, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-            for one in (image, region)
-        )
-    return np.array(pixels.appearance(image, region))
+    layers = np.dstack([record["image"], pixels.in_field(record) * np.uint8(255)])
+    for _ in range(math.ceil(math.log2(len(layers) / SIDE))):
+        layers = np.asarray(cv2.resize(layers, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
+    return np.array(pixels.appearance(layers[..., :3], layers[..., 3] / 255))

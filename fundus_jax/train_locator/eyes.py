@@ -2,6 +2,7 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -73,9 +74,8 @@ def load_set(folder: Path) -> list[Eye]:
             return Eye(file, retina)
         size = retina.pixels.shape[1::-1]
         drawn = _disc_and_cup(masks[file.stem], folder.name)
-        eye = Eye(
-            file, retina, *(cv2.resize(one, size, interpolation=cv2.INTER_AREA) for one in drawn)
-        )  # type: ignore[arg-type]
+        scaled: list[Any] = [cv2.resize(one, size, interpolation=cv2.INTER_AREA) for one in drawn]
+        eye = Eye(file, retina, *scaled)
         return dataclasses.replace(eye, side=eye.side_by_position())
 
     files = sorted(folder.glob(PICTURES.get(folder.name, "images/*")))

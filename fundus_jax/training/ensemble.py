@@ -101,7 +101,7 @@ class Ensemble:
                 np.asarray(one.data) for one in leaf.addressable_shards if one.device == device
             )
 
-        found = {}
+        found: dict[int, PyTree] = {}
         for row, device in enumerate(self._mesh.devices[:, 0]):
             members = range(row * per_row, min((row + 1) * per_row, self.members))
             if members and device in jax.local_devices():
