@@ -12,6 +12,7 @@ from fundus_jax.anatomy.shipped import GRADER, Model
 
 GRADABLE = 0.4  # the quality of a 3.9 on HYGD's scale of 1 to 10
 CLEAR = 4.0  # a logit; nearer to zero, a close-up of the disc has a vote too
+LEAST = -2.0  # for the two together. It leans to keeping, as the locator has seen a disc.
 
 
 class Grade(NamedTuple):
@@ -27,6 +28,6 @@ def grade(retina: Retina, frame: Frame | None = None, model: Model = GRADER) -> 
 
 def shows_retina(retina: Retina, whole: Grade, disc: Disc | None) -> bool:
     if abs(whole.retina) > CLEAR or not disc:
-        return whole.retina > 0
+        return whole.retina > LEAST
     side = min(CLOSE_UP * disc.diameter, retina.field.width)
-    return whole.retina + grade(retina, Frame.centred(disc.x, disc.y, side)).retina > 0
+    return whole.retina + grade(retina, Frame.centred(disc.x, disc.y, side)).retina > LEAST

@@ -24,6 +24,17 @@ def aperture(random: Random, size: int) -> Map:
     return edge(radius - np.hypot(x - left, y - top), 1 / size)
 
 
+def at_the_edge(random: Random, disc: Map) -> Map:
+    """A field whose edge passes by the disc, or cuts up to half of it off."""
+    (x, y), (across, down, radius) = canvas.axes(len(disc)), canvas.circle_of(disc)
+    inwards, aside = canvas.turned(
+        random.choice([-1, 1]).item() * (x - across), y - down, random.normal(0, 0.3)
+    )
+    field = radius * random.uniform(5, 9)
+    centre = field - radius * random.uniform(0, 1.3)
+    return edge(field - np.hypot(inwards - centre, aside), 1 / len(disc))
+
+
 def cropped(random: Random, disc: Map) -> Map:
     """A tight box around the disc, as in data sets of disc crops."""
     (x, y), (across, down, radius) = canvas.axes(len(disc)), canvas.circle_of(disc)
@@ -39,6 +50,14 @@ def recoloured(random: Random, image: Planes) -> Planes:
     if (chance := random.random()) < 0.08:
         return image[1] * (colour(0, 1.3, 0) if chance < 0.02 else colour(1.3, 1.3, 1.3))
     return mixed(image, image.mean(axis=0), 0.5 * random.random() ** 3)
+
+
+def exposed(random: Random, image: Planes) -> Planes:
+    """From dim to burnt out in red, and from orange to green or bluish, whatever its camera's."""
+    green, blue = np.exp(random.normal(0, (0.2, 0.35))).tolist()
+    image = image * canvas.colour(1, green, green * blue)
+    level = float(canvas.average(image, canvas.lit(image)).max()) + 0.01
+    return np.minimum(image * (random.uniform(0.3, 1.05) / level), 1)
 
 
 def spoiled(random: Random, image: Planes, chance: float, most: float) -> tuple[Planes, float]:

@@ -49,7 +49,7 @@ def train(
     everything = {name: model_labelled(eyes, Locator(first)) for name, eyes in sets.items()}
     # Shown so much painted atrophy, it would take a sharply drawn rim for more.
     everything["drawn"] = drawn_eyes(folder)
-    sources = _sources(everything) | (others.sources(Path(other), 1.5) if other else {})
+    sources = _sources(everything) | (others.sources(Path(other), 0.8) if other else {})
     return course.train(sources, epochs, rates, folder / "everything", first)
 
 
@@ -102,10 +102,20 @@ def example(square: Square | others.Other, random: Random) -> tuple[inputs.Squar
         image, disc, side = _painted(square, random, size)
     else:
         image, disc, side = others.painted(square, random, size), np.zeros((size, size), "f"), 0
-    if (chance := random.random()) < 0.3 or (chance < 0.4 and disc.mean() > 0.04):
-        field = camera.aperture(random, size) if chance < 0.3 else camera.cropped(random, disc)
-        image, disc = image * field, disc * field
-    image, _ = camera.spoiled(random, camera.recoloured(random, image), chance=0.2, most=0.75)
+    if (chance := random.random()) < 0.25:
+        field = camera.aperture(random, size)
+    elif chance < 0.42 and disc.any():
+        field = camera.at_the_edge(random, disc)
+    else:
+        field = (
+            camera.cropped(random, disc)
+            if chance < 0.5 and disc.mean() > 0.04
+            else np.ones_like(disc)
+        )
+    image, disc = camera.recoloured(random, image * field), disc * field
+    if random.random() < 0.2:
+        image = camera.exposed(random, image)
+    image, _ = camera.spoiled(random, image, chance=0.25, most=0.8)
     return canvas.pixels_of(image), np.dstack([disc, side * disc])
 
 

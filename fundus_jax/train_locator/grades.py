@@ -76,7 +76,7 @@ def example(picture: Picture | others.Other, random: Random) -> tuple[inputs.Squ
     if random.random() < 0.25:
         image = image * (abs(y) < random.uniform(0.33, 0.5))
     if random.random() < 0.8:
-        image = _exposed(random, camera.recoloured(random, image))
+        image = camera.exposed(random, camera.recoloured(random, image))
     chance = 0.08 if random.random() < 0.5 or not is_retina else 0.35
     image, left = camera.spoiled(random, image, chance, most=1)
     if random.random() < 0.15:
@@ -91,11 +91,3 @@ def _reframed(square: inputs.Square, random: Random, size: int) -> Planes:
     across, down = (STORED_SIZE * (one + 0.5) - 0.5 for one in (x, y))
     large = cv2.remap(square, across, down, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     return canvas.planes_of(cv2.resize(large, (size, size), interpolation=cv2.INTER_AREA))
-
-
-def _exposed(random: Random, image: Planes) -> Planes:
-    """From dim to burnt out in red, and from orange to green or bluish, whatever its camera's."""
-    green, blue = np.exp(random.normal(0, (0.2, 0.35))).tolist()
-    image = image * canvas.colour(1, green, green * blue)
-    level = float(canvas.average(image, canvas.lit(image)).max()) + 0.01
-    return np.minimum(image * (random.uniform(0.3, 1.05) / level), 1)
