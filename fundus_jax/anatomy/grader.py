@@ -4,15 +4,16 @@ from typing import NamedTuple
 
 from scipy.special import expit
 
-from fundus_jax.anatomy.disc import Disc
 from fundus_jax.anatomy.frame import Frame
-from fundus_jax.anatomy.locator import CLOSE_UP
+from fundus_jax.anatomy.locator import CLOSE_UP, Sighting
 from fundus_jax.anatomy.retina import Retina
 from fundus_jax.anatomy.shipped import GRADER, Model
 
 GRADABLE = 0.4  # the quality of a 3.9 on HYGD's scale of 1 to 10
-CLEAR = 4.0  # a logit; nearer to zero, a close-up of the disc has a vote too
-LEAST = -2.0  # for the two together. It leans to keeping, as the locator has seen a disc.
+# Logits of a retina
+CLEAR = 4.0  # above this, nothing else is asked
+HOPELESS = -6.0  # nor below this
+WITHOUT_DISC = 1.5  # what it takes where no disc shows
 
 
 class Grade(NamedTuple):
@@ -26,8 +27,10 @@ def grade(retina: Retina, frame: Frame | None = None, model: Model = GRADER) -> 
     return Grade(is_retina, float(expit(quality) * expit(is_retina + CLEAR)))
 
 
-def shows_retina(retina: Retina, whole: Grade, disc: Disc | None) -> bool:
-    if abs(whole.retina) > CLEAR or not disc:
-        return whole.retina > LEAST
-    side = min(CLOSE_UP * disc.diameter, retina.field.width)
-    return whole.retina + grade(retina, Frame.centred(disc.x, disc.y, side)).retina > LEAST
+def shows_retina(retina: Retina, whole: Grade, found: Sighting | None) -> bool:
+    """In doubt, a close-up of the disc votes too, and so do vessels that tell the eye's side."""
+    if not (found and found.is_found) or whole.retina > CLEAR:
+        return whole.retina > WITHOUT_DISC
+    disc, side = found.disc, min(CLOSE_UP * found.disc.diameter, retina.field.width)
+    close = grade(retina, Frame.centred(disc.x, disc.y, side))
+    return whole.retina + close.retina + abs(found.right_eye) > 0

@@ -149,9 +149,8 @@ def inspect_file(path: str, **given: object) -> Finding:
 
 
 def _locate(finding: Finding, retina: Retina, grade: grader.Grade) -> None:
-    sighting = Locator().locate(retina) if grade.retina > -grader.CLEAR else None
-    found = sighting.disc if sighting and sighting.is_found else None
-    if not (shows_retina := grader.shows_retina(retina, grade, found)):
+    sighting = Locator().locate(retina) if grade.retina > grader.HOPELESS else None
+    if not (shows_retina := grader.shows_retina(retina, grade, sighting)):
         sighting = None
     finding.disc_certainty = sighting.certainty if sighting else 0
     is_sure = sighting and sighting.certainty >= SURE and not widefield.is_tiny(sighting, retina)
