@@ -33,4 +33,4 @@ def shows_retina(retina: Retina, whole: Grade, found: Sighting | None) -> bool:
         return whole.retina > WITHOUT_DISC
     disc, side = found.disc, min(CLOSE_UP * found.disc.diameter, retina.field.width)
     close = grade(retina, Frame.centred(disc.x, disc.y, side))
-    return whole.retina + close.retina + abs(found.right_eye) > 0
+    return whole.retina + close.retina + found.certainty**2 * abs(found.right_eye) > 0
