@@ -77,7 +77,7 @@ def test_real_retinas_of_every_kind_stay_and_an_outer_eye_does_not(real_data, tm
 def test_an_ultra_widefield_picture_is_excluded_by_that_name(real_data, tmp_path):
     """An imitation: the posterior pole in a field that is four times as wide."""
     pole = cv2.imread(real_data / "small_cups/images/69.jpg")[..., ::-1]
-    wide = np.pad(pole[60:-60, 50:120], [(444, 444), (477, 477), (0, 0)], "reflect")
+    wide = np.pad(pole[60:-60, 90:160], [(444, 444), (477, 477), (0, 0)], "reflect")
     share = np.clip((120 - np.hypot(*np.indices((256, 256)) - 128)) / 15, 0, 1)[..., None]
     wide[384:640, 384:640] = share * pole + (1 - share) * wide[384:640, 384:640]
     wide *= (np.hypot(*np.indices((1024, 1024)) - 512) < 512)[..., None]

@@ -28,9 +28,13 @@ def grade(retina: Retina, frame: Frame | None = None, model: Model = GRADER) -> 
 
 
 def shows_retina(retina: Retina, whole: Grade, found: Sighting | None) -> bool:
-    """In doubt, a close-up of the disc votes too, and so do vessels that tell the eye's side."""
     if not (found and found.is_found) or whole.retina > CLEAR:
         return whole.retina > WITHOUT_DISC
+    return votes(retina, whole, found) > 0
+
+
+def votes(retina: Retina, whole: Grade, found: Sighting) -> float:
+    """A logit from the whole, a close-up of the disc, and vessels that tell the eye's side."""
     disc, side = found.disc, min(CLOSE_UP * found.disc.diameter, retina.field.width)
     close = grade(retina, Frame.centred(disc.x, disc.y, side))
-    return whole.retina + close.retina + found.certainty**2 * abs(found.right_eye) > 0
+    return whole.retina + close.retina + found.certainty**2 * abs(found.right_eye)

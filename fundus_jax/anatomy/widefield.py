@@ -13,10 +13,12 @@ MIDDLE = 0.35  # likewise; it holds the posterior pole
 def is_ultra_wide(retina: Retina) -> bool:
     """Its middle looks like a whole photograph, with a disc that is tiny for the field."""
     middle = Frame.centred(*retina.field.centre, MIDDLE * retina.field.width)
-    if grader.grade(retina, middle).retina < -grader.CLEAR:
+    if (grade := grader.grade(retina, middle)).retina < -grader.CLEAR:
         return False
     found = Locator().locate(retina, middle)
-    return bool(found and found.certainty >= SURE and is_tiny(found, retina))
+    if not (found and found.certainty >= SURE and is_tiny(found, retina)):
+        return False
+    return grader.votes(retina, grade, found) > 2 * grader.CLEAR  # a reflex in a cataract has none
 
 
 def is_tiny(found: Sighting, retina: Retina) -> bool:
