@@ -96,6 +96,7 @@ def test_a_window_that_was_cut_beforehand_gives_the_same_input(side):
         assert expected.std() > 0
 
 
+@pytest.mark.studies
 def test_windows_that_stay_in_memory_train_the_same_models(study, rows, monkeypatch):
     settings = {"image_size": 64, "sweep.onh": "()", "sweep.periphery": "(20,)", "train.epochs": 1}
     cut = mock.Mock(wraps=only_window)
@@ -135,9 +136,8 @@ def test_a_long_study_times_its_groups_on_the_device(study, rows, as_gpu, monkey
 
 def test_a_plan_allows_for_reading_what_does_not_stay_on_the_device(monkeypatch):
     monkeypatch.setattr(machine, "accelerators", lambda: ["a small GPU"])
-    monkeypatch.setattr(machine, "accelerator_memory", lambda: 16e9)
     members = {one.view.side: one for one in planned("roar.py:glaucoma").members}
-    seconds = [cost.reading_seconds(members[side], 24_000, 512) for side in (512, 32)]
+    seconds = [cost.reading_seconds(members[side], 24_000, 512, 16e9) for side in (512, 32)]
     assert seconds == [pytest.approx(0.011, abs=0.001), 0]
 
 

@@ -1,6 +1,5 @@
 """What is in a picture: a retina or none, its quality, and its cup."""
 
-import shutil
 import tarfile
 from pathlib import Path
 from unittest import mock
@@ -202,7 +201,7 @@ def test_predict_warns_and_locates_each_disc_once(finished, tmp_path, monkeypatc
     saved(new / "red-free.png", eye[..., [1, 1, 1]])
     saved(new / "flower.png", FLOWER)
     saved(new / "green blur.png", in_circle(hazy(EYE)) * np.uint8([0, 1, 0]))
-    shutil.copy(saved(tmp_path / "dark.png", eye // 8), new)
+    saved(new / "hazy.png", hazy(EYE))
     located = mock.create_autospec(Locator.locate, side_effect=Locator.locate)
     monkeypatch.setattr(Locator, "locate", located)
 
@@ -211,7 +210,7 @@ def test_predict_warns_and_locates_each_disc_once(finished, tmp_path, monkeypatc
     assert (
         scores.reason["green blur.png"] or survey.POOR_QUALITY in scores.warning["green blur.png"]
     )
-    assert survey.POOR_QUALITY in scores.warning["dark.png"]
+    assert survey.POOR_QUALITY in scores.warning["hazy.png"]
     assert scores.warning["red-free.png"] == UNLIKE and set(
         scores.warning.filter(like="clear")
     ) == {""}

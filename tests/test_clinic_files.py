@@ -214,5 +214,5 @@ def test_the_review_shows_the_doubtful_first_and_names_as_text(study, rows, tmp_
     shown = reviewed(workdir)
     assert len(shown) == 60 and "<img src=x" not in (workdir / "review.html").read_text()
     assert shown.image[:4].tolist() == [name, *rows.image[[6, 30, 31]]]  # with their fellow eyes
-    assert shown.reason[0] == "no disc found"
+    assert shown.reason[0] == survey.NO_RETINA
     assert all(cv2.imread(workdir / file) is not None for file in shown.thumbnail)

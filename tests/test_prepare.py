@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fundus_jax.anatomy.locator import LOCATOR_WEIGHTS
+from fundus_jax.anatomy.shipped import LOCATOR
 from fundus_jax.data import records, synthetic
 from fundus_jax.data.pictures import survey
 from fundus_jax.errors import InputError
@@ -122,7 +122,7 @@ def test_a_users_own_builder(study, cohort_file, tmp_path):
 
 
 def test_the_shipped_locator_finds_synthetic_discs(study, rows):
-    assert LOCATOR_WEIGHTS.stat().st_size <= 3_000_000
+    assert LOCATOR.file.stat().st_size <= 3_000_000
     photos, truth = photos_in(study(rows.drop(columns=DISC), "prepare")), rows[DISC].astype(float)
     assert (photos.disc_source == "locator").all()
     assert (

@@ -22,6 +22,7 @@ CLOSE_UP = 3.0  # a close-up's side, in diameters of the disc
 WIDE_BLUR, CLOSE_BLUR = 0.02, 0.06
 SURE = 0.85  # below this, other places and the mirror image are tried too
 LEAST_CERTAINTY = 0.5
+EDGE = 0.4  # the probability at an outline; an unsure edge had better lie outside the disc
 PLACES = 3
 CLEAR_SIDE = 2.0  # a logit
 
@@ -59,7 +60,7 @@ def sightings(look: Look, blur: float, count: int) -> list[Sighting]:
         peak = float(certainty.max())
         if peak < 0.02:
             break
-        above = look.disc > min(0.5, 0.6 * peak)
+        above = look.disc > min(EDGE, 0.6 * peak)
         _, regions = cv2.connectedComponents(above.astype(np.uint8))
         mask = regions == regions.flat[np.where(above, certainty, -1).argmax()]
         disc = disc_in_mask(mask)

@@ -37,6 +37,7 @@ def plan_table(study: Study, photographs: Mapping[Task, int], dataset: str) -> p
     rows: list[dict[str, object]] = []
     step_seconds = {one.program: cost.step_seconds(one) for one in study.members[::-1]}
     compiled: set[Hashable] = set()
+    memory = _device_memory()
     for member in study.members:
         model, count = member.backbone.cost, photographs[member.task]
         if member.frozen:
@@ -49,7 +50,7 @@ def plan_table(study: Study, photographs: Mapping[Task, int], dataset: str) -> p
             )
             rows.append(_row(member, seconds, 1e9 + 12 * model.parameters, is_first * 4e3 * count))
             continue
-        reading = cost.reading_seconds(member, count, study.record_size)
+        reading = cost.reading_seconds(member, count, study.record_size, memory)
         seconds = _steps(study, member, count) * max(step_seconds[member.program], reading)
         seconds += model.member_seconds + (0 if rows else cost.STUDY_SECONDS)
         if (shape := (member.task, member.backbone, member.view.side)) not in compiled:
@@ -60,6 +61,14 @@ def plan_table(study: Study, photographs: Mapping[Task, int], dataset: str) -> p
         count = photographs[control.task]
         rows.append(_row(control, 0.25 + count * 2e-4, 256 * count, 20e3))
     return pd.DataFrame(rows).assign(dataset=dataset)[COLUMNS]
+
+
+def _device_memory() -> float:
+    if not machine.accelerators():
+        return 0
+    from fundus_jax.training import layout  # on a CPU, a plan does not wait for JAX
+
+    return layout.device_memory()
 
 
 def _row(member: Member, seconds: float, memory: float, disk: float) -> dict[str, object]:

@@ -27,15 +27,6 @@ def accelerators() -> list[str]:
     return [device.device_kind for device in jax.local_devices() if device.platform != "cpu"]
 
 
-def accelerator_memory() -> float:
-    """Bytes of one. Zero for a CPU, and under an allocator that does not tell."""
-    if not accelerators():
-        return 0
-    import jax
-
-    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 0)
-
-
 def leave_tpus_alone() -> None:
     """On a pod, JAX's start on one host waits for all the others."""
     if importlib.util.find_spec("libtpu"):

@@ -47,9 +47,8 @@ def stays(size: float, member: Member, memory: float) -> bool:
     return size + group_bytes(member) < RESIDENT_SHARE * memory
 
 
-def reading_seconds(member: Member, photographs: int, record_size: int) -> float:
-    """For one batch, if an accelerator must wait for it: no step is quicker than that."""
-    memory = machine.accelerator_memory()
+def reading_seconds(member: Member, photographs: int, record_size: int, memory: float) -> float:
+    """For one batch, if an accelerator of this memory must wait for it. No step is quicker."""
     if not memory or stays(photographs * 3 * member.view.side**2, member, memory):
         return 0
     return member.recipe.batch_size * 3 * record_size**2 / READING_SPEED

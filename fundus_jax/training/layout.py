@@ -8,7 +8,6 @@ from collections.abc import Sequence
 import jax
 
 from fundus_jax.errors import InputError
-from fundus_jax.runtime.machine import accelerator_memory as device_memory
 
 USABLE = 0.8  # of a device's memory
 STACKED_PIXELS = 16 * 128**2  # in a batch; from the compiler's counts, for runs too short to time
@@ -75,3 +74,9 @@ class Layout:
 def worth_stacking(batch_size: int, side: int) -> int:
     """How many members an accelerator best trains at once. One large input keeps it busy."""
     return MOST_STACKED if batch_size * side**2 <= STACKED_PIXELS else 1
+
+
+def device_memory() -> float:
+    """Bytes of one accelerator. Zero for a CPU, and under an allocator that does not tell."""
+    device = jax.local_devices()[0]
+    return 0 if device.platform == "cpu" else (device.memory_stats() or {}).get("bytes_limit", 0)

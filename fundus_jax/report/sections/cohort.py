@@ -179,7 +179,7 @@ def describe(rows: pd.DataFrame, everyone: pd.DataFrame) -> Iterator[tuple[str, 
         yield from shares("Sex", rows.sex, everyone.sex)
     if everyone.years.count():
         yield "Age, mean ± deviation", mean_and_deviation(rows, "years")
-    if everyone.quality.count():
+    if "quality" in everyone and everyone.quality.count():
         yield "Quality, mean ± deviation", mean_and_deviation(rows, "quality", 2)
         yield "Poor quality", f"{(rows.quality < GRADABLE).mean():.0%}"
 
