@@ -48,7 +48,7 @@ def test_every_row_is_kept_or_excluded_with_its_reason(study, rows, tmp_path, mo
         "not a JPEG",
         "blank",
         "no file name",
-        "no disc",
+        "no retina",
         "no glaucoma label",
         "outside",
     ]

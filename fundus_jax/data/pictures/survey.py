@@ -101,7 +101,7 @@ def has_sure_side(photos: pd.DataFrame) -> pd.Series:
 
 def inspect(row: Mapping[Any, Any]) -> Finding:
     """If the row has an earlier `finding`, its photograph is only opened again."""
-    if isinstance(earlier := row.get("finding"), Finding) and earlier.disc:
+    if isinstance(earlier := row.get("finding"), Finding):
         with contextlib.suppress(PhotographError):  # the file may be gone by now
             photograph = Photograph.open(row["path"]).half(row["stereo_half"])
             return dataclasses.replace(earlier, photograph=photograph, retina=photograph.retina())
