@@ -150,7 +150,11 @@ def test_the_measured_ratio_is_a_task_and_a_covariate_and_called_model_labelled(
     study, rows, tmp_path, capsys
 ):
     settings = {"tasks": "glaucoma,vcdr_measured", "covariates": "vcdr_measured,quality"}
-    run = study(rows.assign(quality=np.arange(60) % 7), settings=settings | {"sweep.onh": "()"})
+    splits = np.resize(["train", "test", "train", "test", "validation"], 30).repeat(2)
+    run = study(
+        rows.assign(quality=np.arange(60) % 7, split=splits),
+        settings=settings | {"sweep.onh": "()"},
+    )
     photos = pd.read_csv(run / "photos.csv").set_index("image")
     assert photos.vcdr_measured.corr(rows.set_index("image").vcdr.astype(float)) > 0.8
     predictions = pd.read_csv(run / "predictions.csv").query("task == 'vcdr_measured'")
@@ -242,7 +246,12 @@ def test_each_network_trains_and_its_painted_examples_are_pictures(tmp_path, mon
         (cups, [cups._square(eye) for eye in drawn]),
         (
             grades,
-            [grades.Picture(one) for one in (others.outer_eye, others.pattern, in_circle(EYE))],
+            [
+                others.outer_eye,
+                others.pattern,
+                TEMPLE[:176, :176],
+                grades.Picture(EYE[:256, :256], 0.9),
+            ],
         ),
     ]
     for module, stored in kinds:
