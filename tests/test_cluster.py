@@ -111,8 +111,8 @@ def test_a_signal_to_one_host_saves_and_stops_both(launch, cohort_file, tmp_path
     assert "Resuming" in leader.log() and "Resuming" in succeeded(launch(*arguments, devices=4))
 
 
-def test_each_host_saves_the_members_that_it_holds(launch, cohort_file, tmp_path):
-    arguments = "train", *flags(cohort_file, tmp_path / "run", LONG | {"sweep.onh": "(30,)"})
+def test_members_on_two_hosts_are_saved_at_one_step_and_resume(launch, cohort_file, tmp_path):
+    arguments = "train", *flags(cohort_file, tmp_path / "run", {"train.epochs": 40})
     leader, follower = two_hosts(launch, *arguments)
     wait_for(tmp_path / "run", "models/*/events*", leader)
     leader.terminate()

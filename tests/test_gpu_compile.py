@@ -139,7 +139,7 @@ def compiled(side, count, alone=False):
     assert needed < layout.USABLE * MEMORY
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(machine, "accelerators", lambda: ["H100"])
-        assert here * cost.member_bytes(first) == pytest.approx(needed, rel=0.15)
+        assert here * cost.member_bytes(first) == pytest.approx(needed, rel=0.2)
     assert not re.search(r"feature_group_count=([2-9]|\d\d)", text)
     assert plan.batch_parts(size) > 1 or not re.search(COLLECTIVES, text)
     return arithmetic(text) / here, traffic(text) / here

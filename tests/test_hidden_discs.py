@@ -11,7 +11,7 @@ from fundus_jax.evaluation import visibility
 SETS = {
     "drishti_gs": ("Training/Images/*", "Training/GT/{0}/SoftMap/{0}_ODsegSoftmap.png", 127),
     "idrid": ("images/*", "masks/{0}.*", 0),
-    "small_cups": ("images/*", "masks/{0}.*", 64),  # which the locator has never seen
+    "small_cups": ("images/*", "masks/{0}.*", 64),
 }
 
 

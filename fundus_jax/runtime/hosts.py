@@ -1,4 +1,4 @@
-"""Several processes as one, through `jax.distributed`. The first leads, and writes the results."""
+"""Several processes as one, through `jax.distributed`. The first leads, and alone writes files."""
 
 import contextlib
 import itertools

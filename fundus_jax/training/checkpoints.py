@@ -33,15 +33,14 @@ class Saver:
             self.wait()  # raises what the writing raised
         return time.monotonic() - self._begun >= self._seconds
 
-    def begin(self, step: int, states: Mapping[Path, State], group: Sequence[str]) -> None:
-        """`states` are this host's part of the `group`."""
+    def begin(self, step: int, states: Mapping[Path, State]) -> None:
         self.wait()
         # Copies, as the next step overwrites the states.
         folders, copies = list(states), jax.tree.map(np.array, list(states.values()))
 
         def write() -> None:
             for folder in folders:
-                save(folder, step, copies.pop(0), group)
+                save(folder, step, copies.pop(0), [member.name for member in folders])
 
         self._begun, self._writing = time.monotonic(), self._thread.submit(write)
 
@@ -146,7 +145,7 @@ def _home(folder: Path) -> Path:
 
 
 def _orbax() -> ocp.Checkpointer:
-    """Each host reads and writes its own members, so Orbax must wait for no other."""
+    """Each host reads for itself. Orbax writes host arrays only on the first, which saves alone."""
     host = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
     handler = ocp.StandardCheckpointHandler(multiprocessing_options=alone)

@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from operator import itemgetter
 from typing import Any, TypeVar
 
 import jax
@@ -89,25 +88,6 @@ class Ensemble:
             tree = jax.tree.map(lambda leaf: np.array(everywhere(leaf)), tree)
         on_host = jax.device_get(tree)
         return [jax.tree.map(lambda leaf, i=i: leaf[i], on_host) for i in range(self.members)]
-
-    def held(self, tree: PyTree) -> dict[int, PyTree]:
-        """The trees of the members whose first device is this host's. Nothing is exchanged."""
-        if self._mesh is None:
-            return {0: jax.device_get(tree)}
-        per_row = len(self._slots) // len(self._mesh.devices)
-
-        def on_host(device: jax.Device, leaf: Array) -> np.ndarray:
-            return next(
-                np.asarray(one.data) for one in leaf.addressable_shards if one.device == device
-            )
-
-        found: dict[int, PyTree] = {}
-        for row, device in enumerate(self._mesh.devices[:, 0]):
-            members = range(row * per_row, min((row + 1) * per_row, self.members))
-            if members and device in jax.local_devices():
-                own = jax.tree.map(functools.partial(on_host, device), tree)
-                found |= {one: jax.tree.map(itemgetter(one % per_row), own) for one in members}
-        return found
 
     def feed(
         self,

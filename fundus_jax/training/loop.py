@@ -85,7 +85,7 @@ def train_group(
     last_step, saves = schedule.epochs * steps, schedule.checkpoint_seconds is not None
 
     def written(trees: Sequence[PyTree]) -> list[tuple[Trainee, PyTree]]:
-        """The leader writes results for all hosts, and never over a finished member."""
+        """The leader writes for all hosts, and never over a finished member."""
         pairs = zip(trainees, trees, strict=True) if hosts.is_leader() else ()
         return [(one, tree) for one, tree in pairs if not outcome.has_ended(one.folder)]
 
@@ -95,7 +95,6 @@ def train_group(
     batches = _training_batches(group, trainees, first_step, last_step)
     group.poll(None)  # a host that failed so far leaves no other waiting in a step
     saver, previous_losses = checkpoints.Saver(schedule.checkpoint_seconds or 0), jnp.zeros(1)
-    names = [one.folder.name for one in trainees if not outcome.has_ended(one.folder)]
     pace = hosts.Pace(group.poll)
 
     with signals.postponed() as received_signal, contextlib.ExitStack() as opened:
@@ -126,19 +125,15 @@ def train_group(
             )
             # Killed as they write their weights, a group's members must have no steps left.
             if saves and (signal or (is_due if step < last_step else len(trainees) > 1)):
-                held = {trainees[number].folder: own for number, own in group.held(state).items()}
-                saver.begin(
-                    step, {one: held[one] for one in held if not outcome.has_ended(one)}, names
-                )
+                saver.begin(step, {one.folder: own for one, own in written(group.unstack(state))})
                 group.poll(None)
             if signal:
                 saver.wait()
-                group.poll(None)  # the first host to end would take the others with it
+                group.poll(None)  # a host that ended would take the leader with it
                 raise Stopped(signal)
 
         results = group.unstack((state.best_weights, state.history))
         saver.wait()
-        group.poll(None)
         for trainee, (best_weights, history) in written(results):
             outcome.finish(trainee.folder, best_weights, history, trainee.notes)
             checkpoints.remove(trainee.folder)
