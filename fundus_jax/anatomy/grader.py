@@ -7,7 +7,7 @@ from scipy.special import expit
 from fundus_jax.anatomy.frame import Frame
 from fundus_jax.anatomy.locator import CLOSE_UP, Sighting
 from fundus_jax.anatomy.retina import Retina
-from fundus_jax.anatomy.shipped import GRADER, Model
+from fundus_jax.anatomy.shipped import GRADER
 
 GRADABLE = 0.4  # the quality of a 3.9 on HYGD's scale of 1 to 10
 # Logits of a retina
@@ -21,9 +21,11 @@ class Grade(NamedTuple):
     quality: float  # from 0 to 1
 
 
-def grade(retina: Retina, frame: Frame | None = None, model: Model = GRADER) -> Grade:
+def grade(retina: Retina, frame: Frame | None = None) -> Grade:
     """What is hardly a retina has a low quality, however sharp it is."""
-    is_retina, quality = model(retina.cut(frame or Frame.whole(retina.field), model.size)).tolist()
+    is_retina, quality = GRADER(
+        retina.cut(frame or Frame.whole(retina.field), GRADER.size)
+    ).tolist()
     return Grade(is_retina, float(expit(quality) * expit(is_retina + CLEAR)))
 
 

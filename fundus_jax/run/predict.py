@@ -61,20 +61,8 @@ def _predict(workdir: Path, photos: Path, output: Path, degrees: float | None) -
     table = pd.concat(tables).sort_index(kind="stable").rename(columns={"note": "warning"})
     table = with_label_source(table, study.tasks)
     stereo = ["stereo_half"] * config.data.stereo
-    write_table(
-        table[
-            [
-                *COLUMNS,
-                *stereo,
-                *names,
-                "warning",
-                *FLAGS,
-                *survey.MEASURES,
-                *table.filter([LABEL_SOURCE]),
-            ]
-        ],
-        output,
-    )
+    last = ["warning", *FLAGS, *survey.MEASURES, *table.filter([LABEL_SOURCE])]
+    write_table(table[[*COLUMNS, *stereo, *names, *last]], output)
 
     if not is_scored.any():
         raise InputError(f"No photograph in {photos} could be scored; {output} gives the reasons.")

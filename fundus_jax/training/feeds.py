@@ -111,8 +111,7 @@ class Feeds:
     def for_training(self, member: Member) -> tuple[Batches, Batches]:
         """Training and validation. If the records do not stay on the devices, its windows may."""
         feed, side = self.of(member), member.view.side
-        is_window = member.view.kind == "crop" and side < self.study.record_size
-        if self.resident_bytes or not (is_window and self.window_bytes(member)):
+        if self.resident_bytes or member.view.kind != "crop" or not self.window_bytes(member):
             return feed.training_and_validation
         if side != self._window[0]:  # one size at a time
             self._window = side, Resident(records.open_records(self.cohorts[0].records), side), {}

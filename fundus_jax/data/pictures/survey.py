@@ -29,8 +29,7 @@ ULTRA_WIDE = "an ultra-widefield picture"
 CONTRADICTION = 3.0  # a logit; of 470 real photographs 1 passes it, and 462 if upside down
 DISC = ["disc_x", "disc_y", "disc_diameter"]
 MEASURES = ["quality", MEASURED_VCDR.label]
-DIGITS = dict.fromkeys([*DISC, "disc_reach"], 1)
-DIGITS |= dict.fromkeys(["disc_certainty", "eye_certainty", *MEASURES], 3)
+DIGITS = dict.fromkeys([*DISC, "disc_reach"], 1) | {"disc_certainty": 3, "eye_certainty": 3}
 # Stored with the records, in this order
 COLUMNS = [
     *("reason", "disc_x", "disc_y", "disc_diameter", "disc_source"),
