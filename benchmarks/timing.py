@@ -15,7 +15,7 @@ from fundus_jax.runtime import process
 
 # Every side gets our allocator.
 ENVIRONMENT = {
-    **process.DISPATCH,
+    **process.THREADS,
     "GLIBC_TUNABLES": process.tunables(),
 }
 Figures = Sequence[float]

@@ -19,6 +19,7 @@ from test_predict import predict
 
 from fundus_jax.anatomy import cup, grader, shipped
 from fundus_jax.anatomy.locator import Locator
+from fundus_jax.anatomy.resizing import resized
 from fundus_jax.data import synthetic
 from fundus_jax.data.pictures import survey
 from fundus_jax.data.pictures.photographs import Photograph
@@ -48,6 +49,19 @@ def hazy(pixels):
 
 def quality(path):
     return grader.grade(Photograph.open(str(path)).retina()).quality
+
+
+@given(st.integers(20, 420), st.floats(0.7, 1))
+def test_resizing_is_close_to_the_area_average_and_shifts_nothing(height, stretch):
+    size, smooth = (round(stretch * height), height), cv2.GaussianBlur(FLOWER, (0, 0), 3)
+    error = resized(smooth, *size) - cv2.resize(smooth, size, interpolation=cv2.INTER_AREA) * 1.0
+    assert abs(error.mean()) < 0.6 and error.std() < 0.8
+
+
+@given(st.integers(16, 200))
+def test_resizing_does_not_alias(side):
+    noise = np.random.default_rng(0).integers(0, 256, (640, 640, 3), np.uint8)
+    assert resized(noise, side, side).std() < 1.2 * noise.std() * side / 640
 
 
 def test_the_shipped_weights_stay_small():

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from jaxtyping import Bool, Float, UInt8
 
+from fundus_jax.anatomy.resizing import resized
 from fundus_jax.errors import PhotographError
 
 WORKING_SIZE = 256
@@ -62,7 +63,7 @@ def overview(
     """The picture, WORKING_SIZE pixels along its longer side."""
     scale = WORKING_SIZE / max(width, height)
     shape = (max(1, round(width * scale)), max(1, round(height * scale)))
-    return cv2.resize(pixels, shape, interpolation=cv2.INTER_AREA)
+    return resized(pixels, *shape)
 
 
 def find_field(regions: Sequence[Region], width: int, height: int) -> Field:
@@ -163,7 +164,7 @@ def _scores(
     curved: Bool[np.ndarray, " points"],
 ) -> tuple[Float[np.ndarray, " ellipses"], Float[np.ndarray, "ellipses points"]]:
     """Also returns how close each point lies."""
-    (a, b, c, d), (x, y) = candidates.T[..., None], outline.T
+    (a, b, c, d), (x, y) = candidates.T[..., None].astype("f"), outline.T.astype("f", "C")
     slope = np.sqrt((2 * x - b) ** 2 + (2 * a * y + c) ** 2) + 1e-9
     beyond = ((x - b) * x - (a * y + c) * y - d) / slope
     closeness = curved * np.maximum(1 - (beyond / TOLERANCE) ** 2, 0)

@@ -16,7 +16,8 @@ def fields(regions: Sequence[Region]) -> Region | None:
     """Where they are, if the picture has two round fields that at most touch."""
     for lit in reversed(regions):  # the tightest first
         contours, _ = cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-        if contours and lit.sum() > SOLID * cv2.contourArea(cv2.convexHull(np.vstack(contours))):
+        hull = cv2.contourArea(cv2.convexHull(np.vstack(contours))) if contours else 0
+        if cv2.countNonZero(lit) >= SOLID * hull:
             continue
         filled = cv2.drawContours(np.zeros_like(lit), contours, -1, (1,), cv2.FILLED)
         # Touching fields enclose a gap, which must stay.

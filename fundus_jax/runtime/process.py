@@ -1,5 +1,6 @@
 """Tuning of the whole process. Only a command line may do this; importing the library must not."""
 
+import atexit
 import contextlib
 import ctypes
 import gc
@@ -17,8 +18,9 @@ from fundus_jax.runtime.cache import cache_folder
 # By default glibc maps each step's scratch memory afresh, at a page fault for every 4 kB. Blocks
 # under 2 GB now stay on the heap. Larger ones would fragment it, so they are mapped in huge pages.
 ALLOCATOR = {"mmap_threshold": 2 * 10**9, "trim_threshold": 10**12, "arena_max": 1, "hugetlb": 1}
-# On a CPU, handing the step to another thread costs time and gains none.
-DISPATCH = {"JAX_CPU_ENABLE_ASYNC_DISPATCH": "0"}
+# On a CPU, handing the step to another thread costs time and gains none. Nor does sharing out one
+# photograph's work, when each core has a photograph of its own.
+THREADS = {"JAX_CPU_ENABLE_ASYNC_DISPATCH": "0", "OPENCV_FOR_THREADS_NUM": "1"}
 CACHE_BYTES = 2 * 10**9
 
 
@@ -27,11 +29,14 @@ def command_line() -> Iterator[None]:
     """Sets the process up, and turns what a user can fix into one message and a non-zero exit."""
     _restart_with_allocator()
     os.umask(0o077)  # run folders hold patient data
-    for name, value in DISPATCH.items():
+    for name, value in THREADS.items():
         os.environ.setdefault(name, value)
     if "cpu" not in (platforms := os.environ.get("JAX_PLATFORMS") or "cpu").split(","):
         os.environ["JAX_PLATFORMS"] = f"{platforms},cpu"  # for the locator and the statistics
     _keep_compiled_programs()
+    # Searching the libraries' objects for cycles would take a fifth of a short command's time.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, _stop)
     # After one of Orbax's writes fails, each of the others would print a traceback as it ends.

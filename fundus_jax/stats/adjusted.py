@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy.special
-import scipy.stats
+import scipy  # it loads its parts when they are used, and scipy.stats is slow to load
 from jaxtyping import Float, Int
 
 from fundus_jax.stats import logistic

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy.optimize
+import scipy
 from jaxtyping import Bool, Float, Int
 
 Z = 1.959963984540054  # the normal distribution's 97.5th percentile

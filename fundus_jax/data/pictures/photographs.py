@@ -33,9 +33,9 @@ DECODED_SIDE = 700
 TOO_LARGE = f"over {MAX_PIXELS // 10**6} megapixels"
 DAMAGED = "unreadable: the file is truncated or damaged"
 JPEG_REDUCTIONS = {
-    8: cv2.IMREAD_REDUCED_COLOR_8,
-    4: cv2.IMREAD_REDUCED_COLOR_4,
-    2: cv2.IMREAD_REDUCED_COLOR_2,
+    8: cv2.IMREAD_REDUCED_GRAYSCALE_8,  # only the factor; another flag asks for colour
+    4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
+    2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
 }
 
 
@@ -123,12 +123,12 @@ class Photograph:
         return Retina.of(*decoded, self.width, self.height)
 
     def _decode(self, factor: int) -> Pixels:
-        flags = JPEG_REDUCTIONS.get(factor, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+        flags = cv2.IMREAD_COLOR_RGB | JPEG_REDUCTIONS.get(factor, cv2.IMREAD_ANYDEPTH)
         # imread would accept a truncated JPEG.
         pixels = cv2.imdecode(np.frombuffer(self.content, np.uint8), flags)
         if pixels is None:
             raise PhotographError(DAMAGED)
-        return cv2.cvtColor(_to_8_bits(pixels), cv2.COLOR_BGR2RGB)
+        return _to_8_bits(pixels)
 
 
 def _to_8_bits(pixels: np.ndarray, white: float = 0) -> Pixels:
