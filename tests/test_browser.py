@@ -94,12 +94,14 @@ def test_a_correction_survives_a_reload_and_reaches_photos_csv(page, study, rows
     assert name in figure.inner_text() and "1 excluded: no glaucoma label" in page.inner_text(
         "body"
     )
-    figure.locator("img").click(position={"x": 128, "y": 64})
+    figure.locator("figcaption img").click()  # the cup's close-up is no place for a disc
+    assert "corrected" not in figure.inner_text()
+    figure.locator(".picture img").click(position={"x": 128, "y": 64})
     page.keyboard.press("s")
     page.keyboard.press("ArrowRight")
     page.keyboard.press("Enter")
     page.wait_for_function("document.querySelector('dialog img').naturalWidth == 96")
-    assert page.locator("dialog img").bounding_box()["width"] > 400
+    assert page.locator("dialog .picture img").bounding_box()["width"] > 400
     page.keyboard.press("u")
 
     def saved():

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from fundus_jax.data.pictures.survey import MEASURES, has_sure_side
+from fundus_jax.data.pictures.thumbnails import close_up_of
 from fundus_jax.report.templates import write_html
 from fundus_jax.report.words import kinds_of_reason
 
@@ -16,7 +17,7 @@ COLUMNS = [
     *("image", "patient", "line", "dataset", "digest", "reason", "kind", "note", "corrected"),
     *("eye", "eye_source", "eye_certainty", "disc_source", "disc_certainty"),
     *("disc_x", "disc_y", "disc_diameter", "left", "width", "height", "thumbnail", "original"),
-    *MEASURES,
+    *("close_up", *MEASURES),
 ]
 
 
@@ -25,7 +26,7 @@ def write_page(photos: pd.DataFrame, path: Path) -> None:
 
     def address(file: object) -> str:
         """Relative, so that the folder can move."""
-        if not (isinstance(file, str) and os.path.isfile(file)):
+        if not (isinstance(file, str | Path) and os.path.isfile(file)):
             return ""
         return "./" + urllib.parse.quote(os.fsencode(os.path.relpath(file, path.parent)))
 
@@ -46,6 +47,7 @@ def write_page(photos: pd.DataFrame, path: Path) -> None:
         kind=kinds_of_reason(photos.reason),
         left=(photos.stereo_half.fillna(1) - 1) * photos.width,
         thumbnail=photos.thumbnail.map(address),
+        close_up=photos.thumbnail.map(close_up_of, na_action="ignore").map(address),
         original=photos.path.where(is_shown_whole & photos.width.notna()).map(address),
     ).sort_values(["worst", "person", "own"], kind="stable")
     table = rows.reindex(columns=COLUMNS).astype(object)

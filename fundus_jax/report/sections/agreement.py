@@ -43,7 +43,8 @@ def blocks(report: Report) -> Blocks:
             "Test photographs in up to ten bins of equal count, with 95% intervals. A calibrated "
             "model follows the diagonal.",
         )
-        names = pd.Index(table.task + ", " + table.dataset, name="Test set")
+        titles = {task.name: task.title for task in report.study.tasks}
+        names = pd.Index(table.task.map(titles) + ", " + table.dataset, name="Test set")
         cells = {
             "Mean prediction": [f"{one:.3g}" for one in table.predicted],
             "Mean label": intervals(table, "observed"),
@@ -54,7 +55,7 @@ def blocks(report: Report) -> Blocks:
             yield Figure(
                 f"{scores.task.slug}_density",
                 functools.partial(_density_figure, scores, report),
-                f"Predicted against labelled {scores.task.noun}",
+                f"{scores.task.title}: predictions against labels",
                 "Kernel density estimates for the test photographs, with the mean absolute error "
                 "and Pearson's r.",
             )

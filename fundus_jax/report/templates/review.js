@@ -53,6 +53,10 @@ function card(photo, isLarge = false) {
   picture.hidden = find("figcaption div", figure).hidden = !photo.thumbnail;
   if (photo.thumbnail) image.src = (isLarge && photo.original) || photo.thumbnail;
   image.addEventListener("error", () => (image.src = photo.thumbnail), { once: true });
+  if (photo.close_up) {
+    const closeUp = { src: photo.close_up, alt: "The disc and the cup", loading: "lazy" };
+    find("figcaption", figure).prepend(Object.assign(document.createElement("img"), closeUp));
+  }
   if (isLarge) find("button", figure).textContent = "Close";
   return paint(figure);
 }
@@ -203,7 +207,7 @@ addEventListener("click", ({ target, clientX, clientY }) => {
   const figure = target.closest("figure");
   figure?.focus({ preventScroll: true });
   if (figure && target.matches("button")) act(target.value, figure);
-  if (!target.matches("img")) return;
+  if (!target.matches(".picture img")) return;
   const { photo } = figure, box = target.getBoundingClientRect();
   place(photo, photo.left + (photo.width * (clientX - box.left)) / box.width, (photo.height * (clientY - box.top)) / box.height);
 });
