@@ -72,3 +72,12 @@ def test_a_member_resumes_on_another_number_of_devices(tmp_path, stop_at):
     assert len(steps) == 6
     results = outcome(tmp_path / "onh"), outcome(tmp_path / "unbroken/onh")
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), *results)
+
+
+@pytest.mark.parametrize(("members", "parts"), [(1, 1), (1, 2), (3, 2), (5, 1)])
+def test_a_lone_host_owns_every_member_once(members, parts):
+    group = Ensemble(members, parts)
+    own = group.own(group.stack([{"row": np.arange(3) + member} for member in range(members)]))
+    assert {member: tree["row"].tolist() for member, tree in own.items()} == {
+        member: [member, member + 1, member + 2] for member in range(members)
+    }

@@ -16,8 +16,12 @@ from fundus_jax import main
 from fundus_jax.api import open_run
 from fundus_jax.errors import InputError
 from fundus_jax.models.network import read_arrays
+from fundus_jax.run import migrations
+from fundus_jax.run.folder import RunFolder
+from fundus_jax.training import checkpoints
 
-ARCHIVES = sorted((Path(__file__).parent / "stored").glob("*.tar.xz"))
+STORED = Path(__file__).parent / "stored"
+ARCHIVES = sorted(STORED.glob("*.tar.xz"))
 
 
 @pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)
@@ -42,6 +46,14 @@ def test_a_stored_run_scores_photographs_and_resumes(stored, study, tmp_path, ca
     assert "Resuming glaucoma-onh30-seed0 at step 3 of 4" in capsys.readouterr().out
     now = pd.read_csv(tmp_path / "run/predictions.csv")
     pd.testing.assert_frame_equal(now[stored.columns], stored, atol=1e-3)
+
+
+@pytest.mark.parametrize("stored", [STORED / "with_many_arrays.tar.xz"], indirect=True)
+def test_the_upgrade_does_not_seal_a_damaged_checkpoint(stored, tmp_path):
+    member = tmp_path / "run/models/glaucoma-onh30-seed0"
+    next(member.glob("checkpoints/3/default/ocdbt.process_0/d/*")).write_bytes(b"damaged")
+    migrations.upgrade(RunFolder(tmp_path / "run"), None)
+    assert checkpoints.resume_steps([member]) == [0]
 
 
 def test_weights_of_a_later_format_are_refused(tmp_path):

@@ -24,7 +24,7 @@ from fundus_jax.spec.study import Study, build
 from fundus_jax.spec.tasks import Task
 from fundus_jax.tables.writing import write_table
 
-RUN_FORMAT = 2
+RUN_FORMAT = 3
 # These change no trained model. The data is compared by its fingerprint and not by its path.
 FREE_SETTINGS = (
     *("data.", "sweep.", "bootstrap.", "report.", "occlusion.", "tasks", "covariates", "folds"),

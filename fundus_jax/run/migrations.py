@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -81,6 +82,7 @@ def upgrade(folder: "RunFolder", read: Callable[[Sequence[str]], Dataset]) -> No
 
     Each step can be repeated, and config.json changes last.
     """
+    _pack_checkpoints(folder.path)
     stored = folder.stored()
     if stored.get("format_version") != 1 or not folder.is_bound():
         return
@@ -98,7 +100,6 @@ def upgrade(folder: "RunFolder", read: Callable[[Sequence[str]], Dataset]) -> No
     name = f"{size}px_{stored['fingerprints']['rows']}"
     for metadata in folder.path.glob(f"records/*/{name}/*/metadata.json"):
         _complete_survey(metadata, rows[rows.reason == ""])
-    _seal_checkpoints(folder.path)
     write_table(pinned, folder / changes.SPLITS_FILE)
     fingerprints = changes.fingerprints(dataset.photos, dataset.tasks)
     fingerprints["split"] = records.fingerprint(pinned, changes.SPLITS)
@@ -194,9 +195,16 @@ def with_measures(
     return surveyed
 
 
-def _seal_checkpoints(workdir: Path) -> None:
-    for checkpoint in workdir.glob("models/*/checkpoints/[0-9]*"):
+def _pack_checkpoints(workdir: Path) -> None:
+    """Up to format 2 they held many arrays, and at first no seal. A damaged one stays damaged."""
+    for old in workdir.absolute().glob("models/*/checkpoints/[0-9]*/default"):
         from fundus_jax.training import checkpoints
 
-        if checkpoint.name.isdigit() and not (checkpoint / checkpoints.SEAL).exists():
-            checkpoints.seal(checkpoint)
+        checkpoint, found = old.parent, checkpoints.checksums(old.parent, old.name)
+        seal: Any = {"checksums": found, "group": [], "previous": 0}
+        if (checkpoint / checkpoints.SEAL).exists():
+            seal = checkpoints.read_seal(checkpoint)
+        if seal.get("checksums") == found:
+            checkpoints.write_state(checkpoint, checkpoints.read_arrays(old))
+            checkpoints.seal(checkpoint, seal["group"], seal["previous"])
+            shutil.rmtree(old)

@@ -117,7 +117,7 @@ def _shared(request: Request) -> str:
 
 
 def _follow(request: Request, folder: RunFolder) -> None:
-    """A host other than the leader joins in the training, and writes nothing."""
+    """A host other than the leader joins in the training, and writes only checkpoints."""
     from fundus_jax.training import feeds, starts, trainer
 
     (leaders, steps), *_ = hosts.gather(None)

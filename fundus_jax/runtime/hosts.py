@@ -1,4 +1,4 @@
-"""Several processes as one, through `jax.distributed`. The first leads, and alone writes files."""
+"""Several processes as one, through `jax.distributed`. The first leads, and writes all results."""
 
 import contextlib
 import itertools

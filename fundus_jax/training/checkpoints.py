@@ -1,5 +1,6 @@
 """Unfinished training on disk: each member's last two states. Orbax is used nowhere else."""
 
+import contextlib
 import json
 import shutil
 import time
@@ -12,16 +13,18 @@ from typing import Any
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
+import safetensors.numpy
+from jaxtyping import PyTree
 
 from fundus_jax.errors import InputError
-from fundus_jax.runtime.files import flush
+from fundus_jax.runtime.files import flush, replacing
 from fundus_jax.training.step import State
 
-STATE, SEAL = "default", "seal.json"
+STATE, SEAL = "state", "seal.json"
 
 
 class Saver:
-    """Writes a group's checkpoints while its training goes on: a ResNet-50's takes seconds."""
+    """Writes a group's checkpoints while its training goes on: a disk can take seconds."""
 
     def __init__(self, seconds: float):
         self._seconds, self._begun = seconds, time.monotonic()
@@ -33,14 +36,15 @@ class Saver:
             self.wait()  # raises what the writing raised
         return time.monotonic() - self._begun >= self._seconds
 
-    def begin(self, step: int, states: Mapping[Path, State]) -> None:
+    def begin(self, step: int, states: Mapping[Path, State], group: Sequence[str]) -> None:
+        """`states` are this host's part of the `group`."""
         self.wait()
         # Copies, as the next step overwrites the states.
         folders, copies = list(states), jax.tree.map(np.array, list(states.values()))
 
         def write() -> None:
             for folder in folders:
-                save(folder, step, copies.pop(0), [member.name for member in folders])
+                save(folder, step, copies.pop(0), group)
 
         self._begun, self._writing = time.monotonic(), self._thread.submit(write)
 
@@ -58,10 +62,8 @@ def save(folder: Path, step: int, state: State, group: Sequence[str]) -> None:
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir(parents=True)
     try:
-        _orbax().save(scratch / STATE, jax.tree.map(np.asarray, state))
+        write_state(scratch, state)
         seal(scratch, group, previous)
-        for file in scratch.rglob("*"):
-            flush(file)
         scratch.rename(_home(folder) / str(step))
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
@@ -69,15 +71,41 @@ def save(folder: Path, step: int, state: State, group: Sequence[str]) -> None:
         _discard(folder, old)
 
 
+def write_state(checkpoint: Path, state: PyTree) -> None:
+    """As one array of bytes: Orbax takes milliseconds for each array, and a ResNet has 1,000."""
+    arrays = {name: np.asarray(leaf, order="C") for name, leaf in _named(state).items()}
+    packed = np.frombuffer(safetensors.numpy.save(arrays), np.uint8)
+    # Orbax writes NumPy's arrays on the first host only, but a replicated array on any.
+    everywhere = jax.NamedSharding(jax.sharding.Mesh(jax.devices("cpu"), "hosts"), jax.P())
+    replica = jax.make_array_from_callback(packed.shape, everywhere, lambda _: packed)
+    _orbax().save(checkpoint / STATE, {"packed": replica}, force=True)
+    for file in checkpoint.rglob("*"):
+        flush(file)
+
+
 def seal(checkpoint: Path, group: Sequence[str] = (), previous: int = 0) -> None:
-    sealed = {"checksums": _checksums(checkpoint), "group": list(group), "previous": previous}
-    (checkpoint / SEAL).write_text(json.dumps(sealed))
+    sealed = {"checksums": checksums(checkpoint), "group": list(group), "previous": previous}
+    with replacing(checkpoint / SEAL) as scratch:
+        scratch.write_text(json.dumps(sealed))
 
 
 def restore(folder: Path, step: int, like: State) -> State:
     """Restores to the host, so the devices need not be those that saved."""
-    target = ocp.args.StandardRestore(jax.tree.map(np.asarray, like))
-    return _orbax().restore(_home(folder) / str(step) / STATE, args=target)
+    packed = read_arrays(_home(folder) / str(step) / STATE)["packed"]
+    arrays = safetensors.numpy.load(packed.tobytes())
+    return jax.tree.structure(like).unflatten(arrays[name] for name in _named(like))
+
+
+def read_arrays(path: Path) -> PyTree:
+    orbax = _orbax()
+    stored = orbax.metadata(path).item_metadata.tree
+    on_host = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), stored)
+    return orbax.restore(path, restore_args=on_host)
+
+
+def _named(tree: PyTree) -> dict[str, Any]:
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
 
 
 def remove(folder: Path) -> None:
@@ -116,18 +144,34 @@ def _newest_sound(folder: Path) -> tuple[int, dict[str, Any]]:
     return step, seal if steps and seal else {"group": []}
 
 
-def _verified_seal(checkpoint: Path) -> dict[str, Any] | None:
+def read_seal(checkpoint: Path) -> dict[str, Any]:
+    """Empty if it is unreadable."""
     try:
-        seal = json.loads((checkpoint / SEAL).read_text())
-        return seal if seal["checksums"] == _checksums(checkpoint) else None
-    except (OSError, ValueError, KeyError):
-        return None
+        return json.loads((checkpoint / SEAL).read_text())
+    except (OSError, ValueError):
+        return {}
 
 
-def _checksums(checkpoint: Path) -> dict[str, int]:
+def _verified_seal(checkpoint: Path) -> dict[str, Any] | None:
+    seal = read_seal(checkpoint)
+    with contextlib.suppress(OSError):
+        if seal.get("checksums") == checksums(checkpoint):
+            return seal
+    return None
+
+
+def checksums(checkpoint: Path, item: str = STATE) -> dict[str, int]:
     """Orbax would restore most flipped bits without a word."""
-    files = filter(Path.is_file, (checkpoint / STATE).rglob("*"))
-    return {str(file.relative_to(checkpoint)): zlib.crc32(file.read_bytes()) for file in files}
+    files = filter(Path.is_file, (checkpoint / item).rglob("*"))
+    return {str(file.relative_to(checkpoint)): _crc(file) for file in files}
+
+
+def _crc(path: Path) -> int:
+    crc = 0
+    with path.open("rb") as file:
+        while piece := file.read(2**20):
+            crc = zlib.crc32(piece, crc)
+    return crc
 
 
 def _discard(folder: Path, step: int) -> None:
@@ -145,8 +189,20 @@ def _home(folder: Path) -> Path:
 
 
 def _orbax() -> ocp.Checkpointer:
-    """Each host reads for itself. Orbax writes host arrays only on the first, which saves alone."""
+    """Each host reads and writes for itself, as it would on a disk of its own."""
     host = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
-    handler = ocp.StandardCheckpointHandler(multiprocessing_options=alone)
+    replicas = ocp.type_handlers.ArrayHandler(
+        primary_host=host,
+        replica_id=None,
+        use_replica_parallel=False,
+        enable_write_sharding_file=False,
+    )
+    handler = ocp.PyTreeCheckpointHandler(
+        use_compression=False,  # weights hardly shrink
+        multiprocessing_options=alone,
+        type_handler_registry=ocp.type_handlers.create_type_handler_registry(
+            (jax.Array, replicas), (np.ndarray, ocp.type_handlers.NumpyHandler())
+        ),
+    )
     return ocp.Checkpointer(handler, multiprocessing_options=alone)

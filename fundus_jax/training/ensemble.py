@@ -89,6 +89,27 @@ class Ensemble:
         on_host = jax.device_get(tree)
         return [jax.tree.map(lambda leaf, i=i: leaf[i], on_host) for i in range(self.members)]
 
+    def own(self, tree: PyTree) -> dict[int, PyTree]:
+        """The trees of members whose first device is this host's. Nothing passes between hosts."""
+        if self._mesh is None:
+            return {0: jax.device_get(tree)}
+
+        def held(leaf: Array) -> dict[int, np.ndarray]:
+            shards = [shard for shard in leaf.addressable_shards if shard.replica_id == 0]
+            blocks = jax.device_get([shard.data for shard in shards])
+            return {
+                slot: array
+                for shard, block in zip(shards, blocks, strict=True)
+                for slot, array in enumerate(block, shard.index[0].start or 0)
+            }
+
+        leaves, structure = jax.tree.flatten(tree)
+        arrays = list(map(held, leaves))
+        return {
+            member: structure.unflatten([of[member] for of in arrays])
+            for member in arrays[0].keys() & range(self.members)
+        }
+
     def feed(
         self,
         sources: Sequence[Item],

@@ -84,10 +84,18 @@ def train_group(
     steps = trainees[0].training.steps_per_epoch
     last_step, saves = schedule.epochs * steps, schedule.checkpoint_seconds is not None
 
-    def written(trees: Sequence[PyTree]) -> list[tuple[Trainee, PyTree]]:
-        """The leader writes for all hosts, and never over a finished member."""
-        pairs = zip(trainees, trees, strict=True) if hosts.is_leader() else ()
+    def written(trees: Iterable[tuple[int, PyTree]]) -> list[tuple[Trainee, PyTree]]:
+        """Nothing is written over a finished member."""
+        pairs = ((trainees[number], tree) for number, tree in trees)
         return [(one, tree) for one, tree in pairs if not outcome.has_ended(one.folder)]
+
+    def led(trees: Sequence[PyTree]) -> list[tuple[Trainee, PyTree]]:
+        """The leader writes the results of all hosts."""
+        return written(enumerate(trees)) if hosts.is_leader() else []
+
+    def await_saves() -> None:
+        saver.wait()
+        group.poll(None)
 
     state = group.stack(trainees, functools.partial(_starting_state, learner, schedule, first_step))
     take_step = _stepper(group, learner, trainees)
@@ -113,7 +121,7 @@ def train_group(
                 state = state._replace(validation_loss=group.stack(found))
                 state = close_epoch(state, None, step // steps - 1, steps)
                 histories = [history[: step // steps] for history in group.unstack(state.history)]
-                for trainee, history in written(histories):
+                for trainee, history in led(histories):
                     curves[trainee.folder].update(history)
                 if all(map(outcome.diverged_in, histories)):
                     break
@@ -125,16 +133,17 @@ def train_group(
             )
             # Killed as they write their weights, a group's members must have no steps left.
             if saves and (signal or (is_due if step < last_step else len(trainees) > 1)):
-                saver.begin(step, {one.folder: own for one, own in written(group.unstack(state))})
-                group.poll(None)
+                await_saves()  # so that no host is two checkpoints ahead of another
+                states = {one.folder: own for one, own in written(group.own(state).items())}
+                names = [one.folder.name for one in trainees if not outcome.has_ended(one.folder)]
+                saver.begin(step, states, names)
             if signal:
-                saver.wait()
-                group.poll(None)  # a host that ended would take the leader with it
+                await_saves()  # a host that ended would take the others with it
                 raise Stopped(signal)
 
         results = group.unstack((state.best_weights, state.history))
-        saver.wait()
-        for trainee, (best_weights, history) in written(results):
+        await_saves()
+        for trainee, (best_weights, history) in led(results):
             outcome.finish(trainee.folder, best_weights, history, trainee.notes)
             checkpoints.remove(trainee.folder)
 
