@@ -9,7 +9,6 @@ from jaxtyping import UInt8
 
 from fundus_jax.anatomy.field import Field, Region, find_field, lit_regions, overview
 from fundus_jax.anatomy.frame import Frame
-from fundus_jax.anatomy.resizing import halved
 
 Pixels = UInt8[np.ndarray, "height width 3"]
 
@@ -28,8 +27,10 @@ class Retina:
     @classmethod
     def of(cls, pixels: Pixels, reduction: float, width: int, height: int) -> "Retina":
         """`pixels` is `reduction` times smaller than the original of `width` by `height`."""
+        # Shrinking by two is many times faster than by any other factor.
         while min(pixels.shape[:2]) >= 2 * SHORTEST_SIDE:
-            pixels, reduction = halved(pixels), 2 * reduction
+            pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+            reduction *= 2
         small = overview(pixels, width, height)
         regions = list(lit_regions(small))
         return cls(pixels, reduction, small, regions, find_field(regions, width, height))
