@@ -189,3 +189,21 @@ def test_the_benchmarks_run_on_a_bare_machine():
         [sys.executable, "-m", "benchmarks", *flags], cwd=Path(__file__).parents[1], text=True
     )
     assert len(re.findall(r"\| [\d.]+ \([^|]*\| no peer", printed)) == 6
+
+
+@pytest.mark.studies
+def test_a_cpu_validates_large_pictures_in_small_batches_with_the_same_losses(
+    study, rows, monkeypatch
+):
+    def history(workdir):
+        folder = study(rows, "train", workdir=workdir, settings={"sweep.onh": "()"})
+        return pd.read_csv(folder / "models/glaucoma-none-seed0/history.csv")
+
+    expected, sizes, in_order = history("whole"), set(), Batches.in_order
+    monkeypatch.setattr(feeds, "LARGE_SIDE", 32)
+    monkeypatch.setattr(jax, "device_count", lambda: 1)
+    monkeypatch.setattr(
+        Batches, "in_order", lambda own, steps: sizes.add(own.batch_size) or in_order(own, steps)
+    )
+    pd.testing.assert_frame_equal(history("small"), expected, atol=1e-5)
+    assert sizes == {4}

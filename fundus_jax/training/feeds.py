@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import grain
+import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.special
@@ -17,6 +18,7 @@ from fundus_jax.data.cohort import Cohort
 from fundus_jax.errors import InputError
 from fundus_jax.models.network import Weights
 from fundus_jax.runtime import machine
+from fundus_jax.runtime.devices import platform
 from fundus_jax.spec import cost
 from fundus_jax.spec.members import Member, Recipe
 from fundus_jax.spec.study import Study
@@ -27,6 +29,8 @@ from fundus_jax.training.outlines import Outlines
 from fundus_jax.training.resident import Resident
 
 CPU_SHARE = 0.05  # of the machine's memory, for windows where there is no accelerator
+# A CPU scores a few large pictures as quickly as many, and a last batch then needs less filling up.
+LARGE_SIDE, SMALL_BATCH = 256, 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,7 +113,14 @@ class Feeds:
         return self._feed(member.task, member.fold, needs_sides, member.recipe, is_outline)
 
     def for_training(self, member: Member) -> tuple[Batches, Batches]:
-        """Training and validation. If the records do not stay on the devices, its windows may."""
+        """Training and validation."""
+        training, validation = self._kept_if_they_fit(member)
+        if member.view.side >= LARGE_SIDE and platform() == "cpu" and jax.device_count() == 1:
+            validation = dataclasses.replace(validation, batch_size=SMALL_BATCH)
+        return training, validation
+
+    def _kept_if_they_fit(self, member: Member) -> tuple[Batches, Batches]:
+        """If the records do not stay on the devices, the member's windows may."""
         feed, side = self.of(member), member.view.side
         if self.resident_bytes or member.view.kind != "crop" or not self.window_bytes(member):
             return feed.training_and_validation
