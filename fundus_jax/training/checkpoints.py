@@ -93,7 +93,7 @@ def restore(folder: Path, step: int, like: State) -> State:
     """Restores to the host, so the devices need not be those that saved."""
     packed = read_arrays(_home(folder) / str(step) / STATE)["packed"]
     arrays = safetensors.numpy.load(packed.tobytes())
-    return jax.tree.structure(like).unflatten(arrays[name] for name in _named(like))
+    return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in _named(like)])
 
 
 def read_arrays(path: Path) -> PyTree:

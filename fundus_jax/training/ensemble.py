@@ -106,7 +106,7 @@ class Ensemble:
         leaves, structure = jax.tree.flatten(tree)
         arrays = list(map(held, leaves))
         return {
-            member: structure.unflatten([of[member] for of in arrays])
+            member: jax.tree.unflatten(structure, [of[member] for of in arrays])
             for member in arrays[0].keys() & range(self.members)
         }
 
