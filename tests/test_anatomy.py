@@ -64,6 +64,13 @@ def test_resizing_does_not_alias(side):
     assert resized(noise, side, side).std() < 1.2 * noise.std() * side / 640
 
 
+@pytest.mark.parametrize(("side", "colour"), [(96, (40, 80, 170)), (300, (60, 60, 120))])
+def test_an_even_circle_is_no_retina(tmp_path, side, colour):
+    black, middle = np.zeros((side, side, 3), np.uint8), side // 2
+    cv2.imwrite(tmp_path / "a.png", cv2.circle(black, (middle, middle), middle - 1, colour, -1))
+    assert survey.inspect_file(str(tmp_path / "a.png")).reason == survey.NO_RETINA
+
+
 def test_the_shipped_weights_stay_small():
     assert sum(file.stat().st_size for file in shipped.CUP.folder.glob("*.safetensors")) < 6e6
 

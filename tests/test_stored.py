@@ -22,9 +22,16 @@ from fundus_jax.training import checkpoints
 
 STORED = Path(__file__).parent / "stored"
 ARCHIVES = sorted(STORED.glob("*.tar.xz"))
+# The others stand for these in `make test`.
+LONGER = {"with_reports", "with_sealed_checkpoints", "with_packed_checkpoints"}
 
 
-@pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)
+def case(archive):
+    name = archive.name.removesuffix(".tar.xz")
+    return pytest.param(archive, id=name, marks=[pytest.mark.studies] * (name in LONGER))
+
+
+@pytest.fixture(params=list(map(case, ARCHIVES)))
 def stored(request, tmp_path):
     with tarfile.open(request.param) as archive:
         archive.extractall(tmp_path, filter="data")

@@ -10,6 +10,7 @@ from fundus_jax.anatomy.retina import Retina
 from fundus_jax.anatomy.shipped import GRADER
 
 GRADABLE = 0.4  # the quality of a 3.9 on HYGD's scale of 1 to 10
+FEATURELESS = 0.1  # an even patch of colour has less, and its logit of a retina means nothing
 # Logits of a retina
 CLEAR = 4.0  # above this, nothing else is asked
 HOPELESS = -6.0  # nor below this
@@ -30,9 +31,9 @@ def grade(retina: Retina, frame: Frame | None = None) -> Grade:
 
 
 def shows_retina(retina: Retina, whole: Grade, found: Sighting | None) -> bool:
-    if not (found and found.is_found) or whole.retina > CLEAR:
-        return whole.retina > WITHOUT_DISC
-    return votes(retina, whole, found) > 0
+    if not (found and found.is_found):
+        return whole.retina > WITHOUT_DISC and whole.quality > FEATURELESS
+    return whole.retina > CLEAR or votes(retina, whole, found) > 0
 
 
 def votes(retina: Retina, whole: Grade, found: Sighting) -> float:
