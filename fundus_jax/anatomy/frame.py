@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import cv2
 import numpy as np
 from jaxtyping import UInt8
 
@@ -46,7 +47,7 @@ class Frame:
         if square.shape[:2] != (side, side):
             part, square = square, np.zeros((side, side, pixels.shape[2]), np.uint8)
             square[max(-top, 0) :, max(-left, 0) :][: part.shape[0], : part.shape[1]] = part
-        return resized(square, size, size)
+        return resized(square, size, size) if side > size else cv2.resize(square, (size, size))
 
     def _in_copy(self, reduction: float) -> tuple[int, int, int]:
         left, top, side = (round(length / reduction) for length in (self.left, self.top, self.side))
