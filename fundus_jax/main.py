@@ -43,7 +43,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from absl import flags, logging
+from absl import flags
 
 from fundus_jax.errors import InputError
 from fundus_jax.run import STAGES
@@ -189,7 +189,6 @@ def run(argv: Sequence[str]) -> None:
 
 
 def main() -> None:
-    logging.set_verbosity(logging.FATAL)  # TFDS and Orbax log every step, and each error twice
     with process.command_line():
         run(sys.argv)
 

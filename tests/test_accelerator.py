@@ -70,7 +70,7 @@ def test_a_study_compiles_its_large_programs_ahead(
     as_gpu()
     chosen = jax.devices()[:devices]
     for name in ("devices", "local_devices"):
-        monkeypatch.setattr(jax, name, lambda **_: chosen)
+        monkeypatch.setattr(jax, name, lambda *_, **__: chosen)
     monkeypatch.setattr(layout, "STACKED_PIXELS", 8 * 32**2)
     settings = {"image_size": 64, "sweep.periphery": "(10,20)", "sweep.seeds": 2, "saliency": True}
     with jax.log_compiles():

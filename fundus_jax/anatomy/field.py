@@ -164,6 +164,7 @@ def _scores(
     curved: Bool[np.ndarray, " points"],
 ) -> tuple[Float[np.ndarray, " ellipses"], Float[np.ndarray, "ellipses points"]]:
     """Also returns how close each point lies."""
+    # Single precision is enough to rank them, and halves the bytes of each array below.
     (a, b, c, d), (x, y) = candidates.T[..., None].astype("f"), outline.T.astype("f", "C")
     slope = np.sqrt((2 * x - b) ** 2 + (2 * a * y + c) ** 2) + 1e-9
     beyond = ((x - b) * x - (a * y + c) * y - d) / slope

@@ -87,10 +87,9 @@ def with_duplicates(photos: pd.DataFrame, tasks: Sequence[Task]) -> pd.DataFrame
     photos["copy_of"] = (
         first[first != usable.image].reindex(photos.index).fillna(photos.identical_to)
     )
-    labels, reasons = (
-        [task.label for task in tasks],
-        pd.Series("no cup could be measured", photos.index),
-    )
+    labels = [task.label for task in tasks]
+    # A row without any label of its own came this far only for its measured cup.
+    reasons = pd.Series("no cup could be measured", photos.index)
     for task in tasks:
         rows = kept(photos).dropna(subset=task.label)
         is_repeated = rows.duplicated(["path", "stereo_half", "patient", task.label])

@@ -31,9 +31,14 @@ def cpu_barrier(tree: PyTree) -> PyTree:
     return jax.lax.optimization_barrier(tree) if platform() == "cpu" else tree
 
 
+def cpu_backend() -> str | None:
+    """None, for the default one, where a Python program's JAX_PLATFORMS leaves the CPU out."""
+    try:
+        return jax.devices("cpu")[0].platform
+    except RuntimeError:
+        return None
+
+
 def on_cpu() -> contextlib.AbstractContextManager[Any]:
     """For work whose results must not depend on the machine's accelerators."""
-    try:
-        return jax.default_device(jax.local_devices(backend="cpu")[0])
-    except RuntimeError:  # a Python program's JAX_PLATFORMS leaves the CPU out
-        return contextlib.nullcontext()
+    return jax.default_device(jax.local_devices(backend=cpu_backend())[0])

@@ -12,6 +12,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from absl import logging as absl_logging
+
 from fundus_jax.errors import Stopped, explained
 from fundus_jax.runtime.cache import cache_folder
 
@@ -42,6 +44,7 @@ def command_line() -> Iterator[None]:
     # After one of Orbax's writes fails, each of the others would print a traceback as it ends.
     sys.unraisablehook = _unless_abandoned
     logging.getLogger("asyncio").setLevel(logging.CRITICAL)
+    absl_logging.set_verbosity("fatal")  # TFDS and Orbax log every step, and each error twice
     try:
         yield
     except KeyboardInterrupt as stop:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from absl import app, flags, logging
+from absl import app, flags
 
 from fundus_jax.anatomy import shipped
 from fundus_jax.errors import InputError
@@ -27,7 +27,6 @@ LEAVE_OUT = flags.DEFINE_multi_enum("leave_out", [], SETS, "A set to measure on,
 
 
 def main(_: Sequence[str]) -> None:
-    logging.set_verbosity(logging.FATAL)  # Orbax logs every step of a save
     data, folder, network = Path(DATA.value), Path(WORKDIR.value), NETWORK.value
     if network == "grader" and not OTHER.value:
         raise InputError("The grader needs --other, a folder of pictures without a retina.")

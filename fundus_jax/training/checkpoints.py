@@ -17,6 +17,7 @@ import safetensors.numpy
 from jaxtyping import PyTree
 
 from fundus_jax.errors import InputError
+from fundus_jax.runtime.devices import cpu_backend
 from fundus_jax.runtime.files import flush, replacing
 from fundus_jax.training.step import State
 
@@ -37,8 +38,7 @@ class Saver:
         return time.monotonic() - self._begun >= self._seconds
 
     def begin(self, step: int, states: Mapping[Path, State], group: Sequence[str]) -> None:
-        """`states` are this host's part of the `group`."""
-        self.wait()
+        """`states` are this host's part of the `group`. The last write must have been awaited."""
         # Copies, as the next step overwrites the states.
         folders, copies = list(states), jax.tree.map(np.array, list(states.values()))
 
@@ -76,7 +76,7 @@ def write_state(checkpoint: Path, state: PyTree) -> None:
     arrays = {name: np.asarray(leaf, order="C") for name, leaf in _named(state).items()}
     packed = np.frombuffer(safetensors.numpy.save(arrays), np.uint8)
     # Orbax writes NumPy's arrays on the first host only, but a replicated array on any.
-    everywhere = jax.NamedSharding(jax.sharding.Mesh(jax.devices("cpu"), "hosts"), jax.P())
+    everywhere = jax.NamedSharding(jax.sharding.Mesh(jax.devices(cpu_backend()), "hosts"), jax.P())
     replica = jax.make_array_from_callback(packed.shape, everywhere, lambda _: packed)
     _orbax().save(checkpoint / STATE, {"packed": replica}, force=True)
     for file in checkpoint.rglob("*"):

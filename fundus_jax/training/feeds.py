@@ -116,7 +116,8 @@ class Feeds:
         """Training and validation."""
         training, validation = self._kept_if_they_fit(member)
         if member.view.side >= LARGE_SIDE and platform() == "cpu" and jax.device_count() == 1:
-            validation = dataclasses.replace(validation, batch_size=SMALL_BATCH)
+            fewer = min(validation.batch_size, SMALL_BATCH)
+            validation = dataclasses.replace(validation, batch_size=fewer)
         return training, validation
 
     def _kept_if_they_fit(self, member: Member) -> tuple[Batches, Batches]:
