@@ -54,6 +54,18 @@ def test_a_signal_saves_first_and_the_rest_equals_an_unbroken_run(
     }
 
 
+def test_a_program_that_leaves_out_the_cpu_backend_still_saves(tmp_path, stop_at, monkeypatch):
+    def without_cpu(backend=None, devices=jax.devices):
+        if backend:  # as under JAX_PLATFORMS=cuda
+            raise RuntimeError(f"Unknown backend {backend}")
+        return devices()
+
+    monkeypatch.setattr(jax, "devices", without_cpu)
+    with pytest.raises(Stopped):
+        train(tmp_path, MASKS, on_step=stop_at(2))
+    assert checkpoints.resume_steps([tmp_path / name for name in MASKS]) == [2, 2, 2]
+
+
 def flip_a_bit(file):
     content = bytearray(file.read_bytes())
     content[len(content) // 2] ^= 1
