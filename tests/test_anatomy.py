@@ -94,6 +94,12 @@ def test_real_retinas_of_every_kind_stay_and_an_outer_eye_does_not(real_data, tm
     assert {survey.inspect_file(str(file)).reason for file in files} == {""}
 
 
+@pytest.mark.parametrize("name", ["2696_left", "3142_left", "390_right"])
+def test_a_clear_retina_whose_disc_is_out_of_view_is_not_called_no_retina(real_data, name):
+    found = survey.inspect_file(str(real_data / f"odir_large/images/{name}.jpg"))
+    assert found.reason == "no disc found"
+
+
 def test_an_ultra_widefield_picture_is_excluded_by_that_name(real_data, tmp_path):
     """An imitation: the posterior pole in a field that is four times as wide."""
     pole = cv2.imread(real_data / "small_cups/images/69.jpg")[..., ::-1]

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import cv2
+import numpy as np
 from scipy.special import expit
 
 from fundus_jax.anatomy.frame import Frame
@@ -15,6 +17,7 @@ FEATURELESS = 0.1  # an even patch of colour has less, and its logit of a retina
 CLEAR = 4.0  # above this, nothing else is asked
 HOPELESS = -6.0  # nor below this
 WITHOUT_DISC = 1.5  # what it takes where no disc shows
+DOUBTFUL = -2.0  # or this, with a retina's colour and texture
 
 
 class Grade(NamedTuple):
@@ -32,8 +35,19 @@ def grade(retina: Retina, frame: Frame | None = None) -> Grade:
 
 def shows_retina(retina: Retina, whole: Grade, found: Sighting | None) -> bool:
     if not (found and found.is_found):
-        return whole.retina > WITHOUT_DISC and whole.quality > FEATURELESS
+        if whole.retina > WITHOUT_DISC:
+            return whole.quality > FEATURELESS
+        # The grader was trained on pictures with a disc, and doubts a retina without one.
+        return whole.retina > DOUBTFUL and whole.quality > GRADABLE and _is_warm_and_smooth(retina)
     return whole.retina > CLEAR or votes(retina, whole, found) > 0
+
+
+def _is_warm_and_smooth(retina: Retina) -> bool:
+    x, y, *_ = retina.field.ellipse
+    middle = retina.cut(Frame.centred(x, y, 0.6 * retina.field.width), 64)
+    red, green, blue = cv2.split(np.log(middle + np.float32(10)))
+    roughness = abs(green - cv2.GaussianBlur(green, (0, 0), 2)).mean()
+    return bool(((red > green) & (green > blue)).mean() > 0.9 and roughness < 0.07)
 
 
 def votes(retina: Retina, whole: Grade, found: Sighting) -> float:
