@@ -28,7 +28,7 @@ def cohort(kept: pd.DataFrame, rows: int) -> str:
     if kept.patient.equals(kept.image):
         lines.append("There is no patient column, so each photograph counts as one patient.")
     if copies := kept.copy_of.count():
-        lines.append(f"{copies} photographs are copies of another, and in the same split as it.")
+        lines.append(f"Copies of another photograph: {copies}. Each lies in its original's split.")
     for note, count in kept.note[kept.note != ""].str.split("; ").explode().value_counts().items():
         lines.append(f"photos.csv notes of {count} rows: {note}.")
     return "\n".join(lines)

@@ -33,7 +33,7 @@ def blocks(report: Report) -> Blocks:
         )
     if copies := (own.copy_of != "").sum():
         yield Text(
-            f"{copies} kept photographs are copies of another, and lie in the same split as it.",
+            f"Copies among the kept photographs: {copies}. Each lies in its original's split.",
             "note",
         )
     for task in study.tasks:
