@@ -8,11 +8,11 @@ INSTALLED := .venv/installed
 demo: $(INSTALLED)  ## 48 small models on the synthetic cohort
 	$(BIN)/python -m fundus_jax.main --config=configs/roar.py:glaucoma --workdir=runs/demo
 
-test: $(INSTALLED)
-	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
+test: $(INSTALLED)  ## LLVM's optimiser would double the compiling
+	XLA_FLAGS=--xla_backend_optimization_level=0 $(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
 
-test-studies: $(INSTALLED)  ## the small studies that take longest
-	$(BIN)/python -m pytest -m studies --numprocesses=2
+test-studies: $(INSTALLED)  ## whole small studies, and what else takes longest
+	$(BIN)/python -m pytest -m studies --numprocesses=2 --dist=loadfile
 
 test-browser: $(INSTALLED)  ## both pages; needs chromium and poppler-utils
 	$(BIN)/python -m pytest -m browser

@@ -66,6 +66,7 @@ def test_predictions_that_fit_no_row_are_refused(audit, images, message):
         audit(pd.DataFrame({"image": images, "prediction": 0.5}))
 
 
+@pytest.mark.studies
 def test_a_function_also_gets_its_occlusion_curve(table, tmp_path):
     run = api.audit(
         lambda images: (images[..., 1] > 0.72).sum(axis=(1, 2)), table, tmp_path, settings=SETTINGS

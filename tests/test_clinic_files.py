@@ -142,6 +142,7 @@ def test_mirroring_a_photograph_changes_its_side(tmp_path):
     assert inspect(mirrored).eye == inspect(mirrored, **given).eye == "right"
 
 
+@pytest.mark.studies
 def test_stereo_pairs_are_split_by_a_setting_and_named_without_it(study, rows, tmp_path):
     for row in range(20):
         eye = cv2.imread(rows.image[row])

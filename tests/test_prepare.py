@@ -138,6 +138,7 @@ def test_a_given_centre_is_kept_and_the_locator_adds_the_size(study, rows):
     assert photos.disc_diameter.median() == pytest.approx(0.23 * 96, rel=0.1)
 
 
+@pytest.mark.studies
 def test_hygd_is_framed_on_the_disc_and_its_copies_share_a_split(study, real_data):
     workdir = study(real_data / "hygd", "prepare", settings={"data.source": "hygd"})
     photos = photos_in(workdir)

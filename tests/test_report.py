@@ -16,6 +16,8 @@ from sklearn import metrics as sk
 from fundus_jax.api import open_run
 from fundus_jax.errors import InputError
 
+pytestmark = pytest.mark.studies
+
 SCRIPT = "<script>alert(1)</script>"
 SETTINGS = {
     "controls": True,

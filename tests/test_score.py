@@ -100,6 +100,7 @@ def test_points_of_the_roc_curve_equal_scikit_learns(seed, digits):
     )
 
 
+@pytest.mark.studies
 def test_intervals_cover_the_truth_with_correlated_eyes():
     normal, covered = scipy.stats.norm, []
     truths = normal.cdf(1.2 / 2**0.5), normal.cdf(1.2 - normal.ppf(0.85))

@@ -107,6 +107,7 @@ def test_papila(tmp_path):
     assert mapped.glaucoma.tolist() == [0, 1, 1, 1]
 
 
+@pytest.mark.studies
 def test_odir_has_each_eyes_label_and_names_its_missing_files(study, real_data):
     workdir = study(real_data / "odir", "prepare", settings={"data.source": "odir"})
     photos = pd.read_csv(workdir / "photos.csv", converters={"reason": str})
@@ -132,6 +133,7 @@ def other_clinic(tmp_path_factory):
     return table
 
 
+@pytest.mark.studies
 def test_external_sets_are_scored_by_every_model_and_change_nothing_else(study, rows, other_clinic):
     alone = pd.read_csv(study(rows, "evaluate", words="all") / "predictions.csv")
     only_vcdr = other_clinic.with_name("cups.csv")
@@ -178,6 +180,7 @@ def test_an_external_set_that_shares_a_photograph_is_refused(study, rows, other_
     assert not (tmp_path / "run/models").exists()
 
 
+@pytest.mark.studies
 def test_an_external_set_that_is_removed_leaves_every_result(study, rows, other_clinic):
     rows["split"] = np.repeat(["train", "validation", "test"], [40, 8, 12])
     pd.read_csv(other_clinic).to_csv(table := other_clinic.with_name("elsewhere.csv"))

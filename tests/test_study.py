@@ -77,6 +77,7 @@ def test_the_study_finds_the_planted_evidence(tmp_path):
     )
 
 
+@pytest.mark.studies
 def test_a_second_run_trains_only_what_is_new_and_refuses_what_changed(study, rows):
     workdir = study(rows, "evaluate")
     first = pd.read_csv(workdir / "predictions.csv")
@@ -115,6 +116,7 @@ def test_training_starts_at_the_base_rate(study, rows):
     np.testing.assert_allclose(pd.read_csv(workdir / "predictions.csv").prediction, 0.8, atol=1e-4)
 
 
+@pytest.mark.studies
 def test_test_labels_change_no_prediction(study, rows):
     rows["split"] = np.repeat(["train", "validation", "test"], [40, 8, 12])
     changed = rows.assign(

@@ -94,6 +94,7 @@ def home(cohort_file, tmp_path_factory):
     return home
 
 
+@pytest.mark.studies
 def test_every_patient_is_tested_once_and_ranked_within_their_fold(home):
     run = open_run(home / "run")
     tested = run.predictions.query("split == 'test' and task == 'glaucoma'")
@@ -110,6 +111,7 @@ def test_every_patient_is_tested_once_and_ranked_within_their_fold(home):
     assert not run.table("shortcuts").query("task == 'sex:F' and shortcut == 'sex'").size
 
 
+@pytest.mark.studies
 def test_no_photograph_passes_as_unseen_by_a_model_that_trained_on_it(home, tmp_path):
     run = open_run(home / "run")
     kept = run.photos.query("status == 'kept'")
@@ -262,6 +264,7 @@ def get_study(config, tasks):
 """
 
 
+@pytest.mark.studies
 def test_a_backbone_with_dropout_and_a_third_study_are_one_file_each(
     cohort_file, tmp_path, monkeypatch
 ):

@@ -103,6 +103,7 @@ def test_an_occlusion_map_equals_a_loop_over_windows():
     )
 
 
+@pytest.mark.studies
 def test_a_whole_small_study(rows, tmp_path):
     rows["Ancestry"] = np.repeat(["<b>A", "=B"], 30)
     rows["site"] = rows.glaucoma
