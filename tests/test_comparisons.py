@@ -86,6 +86,7 @@ def test_each_setting_meets_its_own_outline_and_every_baseline():
 
 
 @pytest.mark.parametrize("patients", [6, 60])
+@pytest.mark.studies
 def test_sixteen_guessers_seldom_beat_chance(patients):
     random, labels = np.random.default_rng(0), np.arange(patients) % 2
     settings = [("none", 0, "retrain"), *(("onh", size, "retrain") for size in range(1, 16))]

@@ -99,6 +99,7 @@ def test_only_sealed_periphery_members_get_windows(words, sizes):
         *(pytest.param(name, marks=pytest.mark.slow) for name in ("vgg16", "inception_v3")),
     ],
 )
+@pytest.mark.studies
 def test_costs_are_close_to_xlas_count(name):
     learner = Learner(
         network(name), lambda image, *_: (image, image[0, 0, 0]), losses.cross_entropy

@@ -89,6 +89,7 @@ def stacked(*records):
     return jax.tree.map(lambda *rows: np.stack(rows), *({**one, "eye": 1} for one in records))
 
 
+@pytest.mark.studies
 def test_dropping_patches_equals_masking_them(small_vit, in_float32):
     batch = stacked(*(record((x, 50)) for x in (20, 48, 80)))
     for member in members_of(small_vit):

@@ -105,6 +105,7 @@ def test_steps_equal_optax_adam():
         assert (before != after).any()  # every layer trains, and every running statistic moves
 
 
+@pytest.mark.studies
 def test_the_accelerator_form_learns_like_the_cpu_form(monkeypatch):
     def losses_with(backend):
         monkeypatch.setattr(jax, "default_backend", lambda: backend)
